@@ -1,0 +1,46 @@
+//! Hashes of what a VM is built from. They are stored in marks, so their recipe never changes.
+//!
+//! They cover a record's own values and not what is rendered from them: a new release must not make every VM look
+//! outdated. A field that is absent or at its default adds nothing, so new fields leave old hashes as they are.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{CloudInit, Record, Seed};
+
+/// The first 12 hex digits of the SHA-256.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..6])
+}
+
+impl Record {
+    /// A hash of the template, or of the image's stored name: the file that the root disk really comes from.
+    pub fn root_hash(&self) -> Option<String> {
+        let template = self.template.as_ref().map(|template| format!("template {template}"));
+        let image = self.image.as_ref().map(|image| format!("image {}", image.stored_stem()));
+        template.or(image).map(short_hash)
+    }
+
+    /// A hash of everything that the guest is told at its first boot.
+    pub fn first_boot_hash(&self) -> String {
+        let cloud_init = self.cloud_init.clone().unwrap_or_default();
+        let told = CloudInit {
+            ssh_keys: cloud_init.authorized_keys(),
+            user_data: cloud_init.user_data.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+            delivery: None,
+            seed: Seed::default(),
+            snippet: None,
+            rendered: None,
+            ..cloud_init
+        };
+        let nics: Vec<_> =
+            self.nics.iter().map(|nic| json!({"v4": nic.v4(), "v6": nic.v6(), "mtu": nic.mtu})).collect();
+        let mounted = self.disks.iter().filter_map(|disk| Some((disk, disk.mount.as_ref()?)));
+        let mounts: serde_json::Map<_, _> = mounted
+            .map(|(disk, mount)| (mount.path.clone(), json!([disk.guest_serial(), disk.label(), mount.options])))
+            .collect();
+        let mut all: Value = json!({"name": self.name, "cloud_init": told, "nics": nics, "mounts": mounts});
+        all.sort_all_objects();
+        short_hash(all.to_string())
+    }
+}

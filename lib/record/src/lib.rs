@@ -1,0 +1,38 @@
+//! The record: one VM, as the JSON object that every tool reads and writes.
+
+mod cloud_init;
+mod disk;
+mod failure;
+mod fingerprint;
+mod image;
+mod lenient;
+pub mod names;
+mod nic;
+mod options;
+mod parse;
+mod qfence;
+mod record;
+pub mod ssh_keys;
+mod status;
+mod validate;
+
+pub use cloud_init::{CloudInit, Delivery, Rendered, Seed, Snippet};
+pub use disk::{Bus, Cache, Disk, DiskFormat, Mount, Slot};
+pub use failure::{Code, Failure};
+pub use fingerprint::short_hash;
+pub use image::{Compression, Image, Transfer};
+pub use nic::{Address, Nic};
+pub use options::{Scalar, why_not_an_option};
+pub use parse::suggestion;
+pub use qfence::{Qfence, Voter};
+pub use record::{CloneOptions, Record, Template, VmidRange};
+pub use status::{Action, Change, Effect, Note, Phase, Power, Problem, RecordError, Status};
+
+/// The JSON Schema of a record, as `--schema` prints it.
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(Record).to_value()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,204 @@
+//! The top level of a record.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{CloudInit, Code, Delivery, Disk, Failure, Image, Nic, Scalar, Status, is_default, lenient};
+
+/// One VM. What a record leaves out is left as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Record {
+    /// The VM's name: a DNS name, unique within its stack. Only `pve-image` does without.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// The group of VMs that this one belongs to; `default` unless named.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stack: Option<String>,
+    /// The Proxmox node to create the VM on. A VM that has booted is followed wherever it went.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<String>,
+    /// The VMID to create the VM with. Without it, one is derived from stack and name.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub vmid: Option<u32>,
+    /// Where derived VMIDs fall; 10000000 to 99999999 by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vmid_range: Option<VmidRange>,
+    /// The resource pool that a new VM joins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pool: Option<String>,
+    /// The VM's notes. The mark is kept on a line below them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: Option<String>,
+    /// The template to clone, by VMID or by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<Template>,
+    /// How to clone the template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clone: Option<CloneOptions>,
+    /// The cloud image for the disk that says `from_image`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<Image>,
+    /// CPU cores per socket.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub cores: Option<u32>,
+    /// The CPU type, such as `host`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu: Option<String>,
+    /// Memory, in MiB.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub memory_mib: Option<u32>,
+    /// Whether the VM starts when its node does.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub on_boot: Option<bool>,
+    /// Tags that the VM must have. It keeps any others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    /// Disks, each known by its interface.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disks: Vec<Disk>,
+    /// The devices to boot from, in order. A new VM made from an image boots from that disk alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub boot_order: Vec<String>,
+    /// Network cards: the first is `net0`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nics: Vec<Nic>,
+    /// What the guest does at its first boot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cloud_init: Option<CloudInit>,
+    /// Any VM setting that no field owns, by its Proxmox name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: BTreeMap<String, Scalar>,
+    /// `host:port` at which SSH reaches the guest, when that is not its own address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ssh_endpoint: Option<String>,
+    /// A primary is the last to be replaced or restarted.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
+    pub primary: bool,
+    /// Yours: passed on, and never read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub meta: Option<serde_json::Value>,
+    /// What the tools report. `jq 'del(.status)'` resets a record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
+}
+
+impl Record {
+    pub const DEFAULT_STACK: &str = "default";
+
+    pub fn name(&self) -> Result<&str, Failure> {
+        self.name.as_deref().ok_or_else(|| missing("name", r#""name": "web1""#))
+    }
+
+    pub fn node(&self) -> Result<&str, Failure> {
+        self.node.as_deref().ok_or_else(|| missing("node", r#""node": "pve1""#))
+    }
+
+    pub fn stack(&self) -> &str {
+        self.stack.as_deref().unwrap_or(Self::DEFAULT_STACK)
+    }
+
+    /// What to call this record in a message.
+    pub fn label(&self) -> String {
+        let image = || self.image.as_ref().map(Image::stored_name);
+        self.name.clone().or_else(image).unwrap_or_else(|| "(no name)".into())
+    }
+
+    /// The first static address, which is where the guest is reached.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.nics.iter().flat_map(Nic::static_addresses).map(|net| net.addr()).next()
+    }
+
+    /// The disk that is filled from the image.
+    pub fn image_disk(&self) -> Option<&Disk> {
+        self.disks.iter().find(|disk| disk.from_image)
+    }
+
+    /// The storage that a full clone's disks should end up on.
+    pub fn clone_storage(&self) -> Option<&str> {
+        let of_boot_disk = || self.disks.iter().find(|disk| disk.interface.is_none())?.storage.as_deref();
+        self.clone.as_ref().and_then(|clone| clone.storage.as_deref()).or_else(of_boot_disk)
+    }
+
+    pub fn is_linked_clone(&self) -> bool {
+        self.clone.as_ref().is_some_and(|clone| clone.linked)
+    }
+
+    /// How cloud-init reaches the guest, or `None` when the record has nothing to tell it.
+    pub fn delivery(&self) -> Option<Delivery> {
+        if let Some(asked) = self.cloud_init.as_ref().and_then(|cloud_init| cloud_init.delivery) {
+            return Some(asked);
+        }
+        if self.beyond_native().is_some() {
+            return Some(Delivery::Iso);
+        }
+        let addressed = self.nics.iter().any(|nic| nic.address.is_some() || nic.address6.is_some());
+        (self.cloud_init.is_some() || addressed).then_some(Delivery::Native)
+    }
+
+    /// The first field that Proxmox's own cloud-init settings cannot express.
+    pub fn beyond_native(&self) -> Option<&'static str> {
+        let mount = self.disks.iter().any(|disk| disk.mount.is_some()).then_some("a disk's mount");
+        mount.or_else(|| self.cloud_init.as_ref()?.beyond_native())
+    }
+}
+
+fn missing(field: &str, example: &str) -> Failure {
+    Failure::new(Code::InvalidRecord, format!("the record has no `{field}`")).hint(format!("add one, as in {example}"))
+}
+
+/// A template's VMID or name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Template {
+    Vmid(u32),
+    Name(String),
+}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text: String = lenient::value(deserializer)?;
+        Ok(text.parse().map_or(Self::Name(text), Self::Vmid))
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vmid(vmid) => vmid.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloneOptions {
+    /// Share the template's disks instead of copying them.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
+    pub linked: bool,
+    /// The storage for a full clone's disks; the template's by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub storage: Option<String>,
+}
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VmidRange {
+    #[serde(deserialize_with = "lenient::value")]
+    pub min: u32,
+    #[serde(deserialize_with = "lenient::value")]
+    pub max: u32,
+}
+
+impl Default for VmidRange {
+    /// Eight digits: with six, 1,000 names would collide nearly half of the time.
+    fn default() -> Self {
+        Self { min: 10_000_000, max: 99_999_999 }
+    }
+}

@@ -1,0 +1,43 @@
+//! Public keys as people paste them: several to a string, with options, comments and stray white space.
+
+use ssh_key::PublicKey;
+
+/// One key a line, trimmed, without blank lines, comments or repeats.
+pub fn lines(entries: &[String]) -> Vec<String> {
+    let mut keys = Vec::new();
+    for line in entries.iter().flat_map(|entry| entry.lines()) {
+        let line = line.trim_start_matches('\u{feff}').trim().to_owned();
+        if !line.is_empty() && !line.starts_with('#') && !keys.contains(&line) {
+            keys.push(line);
+        }
+    }
+    keys
+}
+
+pub fn is_private(text: &str) -> bool {
+    text.contains("PRIVATE KEY") || text.contains("PuTTY-User-Key-File")
+}
+
+/// Why `entry` is not a list of public keys. The text is never repeated, in case it is a secret.
+pub fn check(entry: &str) -> Result<(), String> {
+    if is_private(entry) {
+        return Err("is a private key: give the public one, from the file that ends in .pub".into());
+    }
+    if entry.contains("BEGIN SSH2 PUBLIC KEY") {
+        return Err("is in RFC 4716 form: convert it with `ssh-keygen -i -f FILE`".into());
+    }
+    match lines(&[entry.to_owned()]).iter().position(|line| !holds_a_key(line)) {
+        None => Ok(()),
+        Some(index) => Err(format!(
+            "key {} is not an OpenSSH public key: give the whole line, as in `ssh-ed25519 AAAA… you@host`",
+            index + 1
+        )),
+    }
+}
+
+/// Options may stand before the key and hold quoted spaces, so look for the key at every word.
+fn holds_a_key(line: &str) -> bool {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let is_key = |pair: &[&str]| PublicKey::from_openssh(&pair.join(" ")).is_ok();
+    !line.contains(|c: char| c.is_control() && c != '\t') && words.windows(2).any(is_key)
+}

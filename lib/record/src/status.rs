@@ -1,0 +1,234 @@
+//! What the tools report about a record. It is a hint, never an authority.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Status {
+    /// The cluster that the rest is about. A record from another cluster is refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub endpoint: Option<String>,
+    /// The VM's VMID; in a dry run, the one that it would get.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vmid: Option<u32>,
+    /// The node that the VM is on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<String>,
+    /// The phase in the VM's mark.
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase: Option<Phase>,
+    /// Whether the VM runs, where a tool looked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub power: Option<Power>,
+    /// The volume that holds the image.
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<String>,
+    /// A stage ran with `--dry-run`, so every later one is dry too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// `pve-roll` is handing this record to its command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rolling: bool,
+    /// In a dry run, the config that earlier stages would leave. For the tools only: its form may change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preview: Option<BTreeMap<String, String>>,
+    /// What was done, or would be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changes: Vec<Change>,
+    /// Differences that were left alone, and what would resolve them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<Note>,
+    /// Why the record failed. Later tools skip it; the tool that failed retries it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<RecordError>,
+}
+
+impl Status {
+    pub fn add_change(&mut self, change: Change) {
+        if !self.changes.contains(&change) {
+            self.changes.push(change);
+        }
+    }
+
+    pub fn add_note(&mut self, note: Note) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn has(&self, action: Action) -> bool {
+        self.changes.iter().any(|change| change.action == action)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Never started: it may still be moved and seeded again.
+    New,
+    /// Its first start has been asked for.
+    Starting,
+    /// It has booted, or is a template: nothing is taken away from it.
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Power {
+    Running,
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    pub action: Action,
+    /// The setting's Proxmox name, or `vm`, `image`, `seed`, `node`, `mark` or `power`.
+    pub setting: String,
+    #[serde(default)]
+    pub before: Option<String>,
+    #[serde(default)]
+    pub after: Option<String>,
+    pub effect: Effect,
+}
+
+impl Change {
+    pub fn new(action: Action, setting: impl ToString) -> Self {
+        Self { action, setting: setting.to_string(), before: None, after: None, effect: Effect::Now }
+    }
+
+    pub fn set(setting: impl ToString, before: Option<&str>, after: impl ToString) -> Self {
+        Self { before: before.map(str::to_owned), ..Self::new(Action::Set, setting).to(after) }
+    }
+
+    pub fn from(self, before: impl ToString) -> Self {
+        Self { before: Some(before.to_string()), ..self }
+    }
+
+    pub fn to(self, after: impl ToString) -> Self {
+        Self { after: Some(after.to_string()), ..self }
+    }
+
+    pub fn effect(self, effect: Effect) -> Self {
+        Self { effect, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// A VM is made.
+    Create,
+    /// Somebody else's VM gets our mark.
+    Adopt,
+    /// A setting gets a value.
+    Set,
+    /// A file is put on a storage.
+    Transfer,
+    /// A new VM goes to its node.
+    Migrate,
+    Start,
+    Stop,
+    /// The VM becomes a template.
+    Template,
+    Restart,
+    Replace,
+    /// A VM is destroyed.
+    Destroy,
+    /// A seed, a spare copy or a replaced disk is removed.
+    Remove,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// When a value reaches the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Now,
+    Restart,
+    Replace,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Note {
+    /// As in a change.
+    pub setting: String,
+    pub message: String,
+    /// What the VM has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before: Option<String>,
+    /// What the record asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Option<String>,
+    /// The verb that would resolve it, if one does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effect: Option<Effect>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hint: Option<String>,
+}
+
+impl Note {
+    pub fn new(setting: impl ToString, message: impl Into<String>) -> Self {
+        Self {
+            setting: setting.to_string(),
+            message: message.into(),
+            before: None,
+            after: None,
+            effect: None,
+            hint: None,
+        }
+    }
+
+    pub fn values(self, before: Option<&str>, after: impl ToString) -> Self {
+        Self { before: before.map(str::to_owned), after: Some(after.to_string()), ..self }
+    }
+
+    pub fn effect(self, effect: Effect) -> Self {
+        Self { effect: Some(effect), ..self }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordError {
+    pub tool: String,
+    #[serde(flatten)]
+    pub problem: Problem,
+    /// Further problems that preflight found with the same record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub more: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// A stable code. It is text here, so that a code from a newer release still passes through.
+    pub code: String,
+    pub message: String,
+    #[serde(default)]
+    pub hint: String,
+}
+
+impl From<&Failure> for Problem {
+    fn from(failure: &Failure) -> Self {
+        Self { code: failure.code.as_str().into(), message: failure.message.clone(), hint: failure.remedy().into() }
+    }
+}
+
+impl RecordError {
+    pub fn new(tool: &str, failure: &Failure) -> Self {
+        Self { tool: tool.into(), problem: failure.into(), more: Vec::new() }
+    }
+}
