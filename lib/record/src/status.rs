@@ -23,6 +23,9 @@ pub struct Status {
     /// The phase in the VM's mark.
     #[serde(skip_serializing_if = "is_default")]
     pub phase: Option<Phase>,
+    /// Changes exactly when the VM gets a new root disk, and so new host keys.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instance: Option<String>,
     /// Whether the VM runs, where a tool looked.
     #[serde(skip_serializing_if = "is_default")]
     pub power: Option<Power>,
