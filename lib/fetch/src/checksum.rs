@@ -1,0 +1,136 @@
+//! Digests: given outright or looked up in a SUMS file, and compared with a file's own.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+
+use pvepipe_record::{Code, Failure, Image};
+use sha2::{Digest, Sha256, Sha512};
+
+use crate::{BUFFER_BYTES, failed, http, sniff, unreadable};
+
+const MAX_SUMS_BYTES: u64 = 4 << 20;
+const WHAT_IS_ACCEPTED: &str =
+    "give a SHA-256 or SHA-512 digest, or the URL or path of a SUMS file that lists the image";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Algorithm {
+    Sha256,
+    Sha512,
+}
+
+impl Algorithm {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Sha256 => "sha256",
+            Self::Sha512 => "sha512",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Checksum {
+    pub algorithm: Algorithm,
+    /// In lower case.
+    pub hex: String,
+}
+
+impl Checksum {
+    /// `tag` is the algorithm's name where the text gave one. SHA-3 and BLAKE2 digests have the same lengths as ours.
+    fn new(tag: Option<&str>, hex: &str) -> Option<Self> {
+        let algorithm = match hex.len() {
+            64 => Algorithm::Sha256,
+            128 => Algorithm::Sha512,
+            _ => return None,
+        };
+        let named = |tag: &str| tag.to_ascii_lowercase().replace("sha2-", "sha").replace('-', "") == algorithm.as_str();
+        (is_hex(hex) && tag.is_none_or(named)).then(|| Self { algorithm, hex: hex.to_ascii_lowercase() })
+    }
+
+    pub(crate) fn verify(&self, reader: impl Read) -> Result<(), Failure> {
+        let found = match self.algorithm {
+            Algorithm::Sha256 => digest::<Sha256>(reader),
+            Algorithm::Sha512 => digest::<Sha512>(reader),
+        };
+        let found = found.map_err(unreadable)?;
+        if found != self.hex {
+            let message = format!("its {} is {found}, not {}", self.algorithm.as_str(), self.hex);
+            return Err(Failure::new(Code::ChecksumMismatch, message));
+        }
+        Ok(())
+    }
+}
+
+fn digest<D: Digest + io::Write>(reader: impl Read) -> io::Result<String> {
+    let mut hasher = D::new();
+    io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, reader), &mut hasher)?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+fn is_hex(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// `image.checksum` as a digest: given outright (also as `sha256:…`), or looked up in a SUMS file at a URL or a path.
+/// The signature of a signed SUMS file is not checked.
+pub fn checksum(image: &Image) -> Result<Option<Checksum>, Failure> {
+    let Some(given) = image.checksum.as_deref().map(str::trim) else { return Ok(None) };
+    let (tag, digits) = given.split_once(':').map_or((None, given), |(tag, digits)| (Some(tag), digits.trim()));
+    if is_hex(digits) {
+        let message = format!("the checksum {given} is no SHA-256 (64 digits) or SHA-512 (128 digits)");
+        let refusal = || Failure::new(Code::InvalidRecord, message).hint(WHAT_IS_ACCEPTED);
+        return Checksum::new(tag, digits).map(Some).ok_or_else(refusal);
+    }
+    let found = read_sums(given, &image.stored_name()).and_then(|sums| look_up(&sums, &image.source_name()));
+    found.map(Some).map_err(|failure| failure.context(format_args!("the SUMS file {}", http::without_secrets(given))))
+}
+
+fn read_sums(source: &str, subject: &str) -> Result<String, Failure> {
+    let read = |reader: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        reader.take(MAX_SUMS_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let bytes = if source.starts_with("https://") || source.starts_with("http://") {
+        http::get(source, subject, http::PATIENCE, |body, _| Ok(read(body)?))?
+    } else {
+        File::open(source).and_then(|mut file| read(&mut file)).map_err(|e| unreadable(e).hint(WHAT_IS_ACCEPTED))?
+    };
+    match &bytes[..] {
+        _ if bytes.len() as u64 > MAX_SUMS_BYTES => Err(failed("it is larger than 4 MiB").hint(WHAT_IS_ACCEPTED)),
+        _ if sniff::is_markup(&bytes) => Err(failed("it is a web page").hint(WHAT_IS_ACCEPTED)),
+        // What `>` writes in Windows PowerShell.
+        [0xff, 0xfe, rest @ ..] => {
+            let units: Vec<_> = rest.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
+            Ok(String::from_utf16_lossy(&units))
+        }
+        _ => Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
+    }
+}
+
+/// `DIGEST  NAME`, `DIGEST *NAME`, `TAG (NAME) = DIGEST`, or a digest alone, whose name is empty.
+fn entry(line: &str) -> Option<(&str, Checksum)> {
+    let line = line.trim();
+    let (first, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+    if let Some(checksum) = Checksum::new(None, first) {
+        return Some((rest.trim_start().trim_start_matches('*'), checksum));
+    }
+    let (tag, rest) = line.split_once('(')?;
+    let (name, digits) = rest.rsplit_once('=')?;
+    Some((name.trim_end().strip_suffix(')')?, Checksum::new(Some(tag.trim()), digits.trim())?))
+}
+
+fn look_up(sums: &str, name: &str) -> Result<Checksum, Failure> {
+    let entries: Vec<_> = sums.lines().filter_map(entry).collect();
+    let listed_as = |matches: &dyn Fn(&str) -> bool| {
+        let found: Vec<_> = entries.iter().filter(|(listed, _)| matches(listed)).map(|(_, sum)| sum).collect();
+        let strongest = found.iter().copied().max_by_key(|sum| sum.algorithm)?;
+        Some((strongest, found.iter().all(|&sum| sum.algorithm != strongest.algorithm || sum == strongest)))
+    };
+    let found = listed_as(&|listed| listed.trim_start_matches("./") == name)
+        .or_else(|| listed_as(&|listed| listed.rsplit('/').next() == Some(name)))
+        .or_else(|| listed_as(&|listed| entries.len() == 1 && matches!(listed, "" | "-")));
+    match found {
+        Some((checksum, true)) => Ok(checksum.clone()),
+        Some((_, false)) => Err(failed(format!("it has different digests for {name}")).hint("give the digest itself")),
+        None => Err(failed(format!("it has no SHA-256 or SHA-512 for {name}")).hint(WHAT_IS_ACCEPTED)),
+    }
+}

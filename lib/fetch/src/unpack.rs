@@ -1,0 +1,71 @@
+//! Unpacks gzip, xz and zstd as streams. Each may be several streams joined, as parallel packers write them.
+
+use std::fs::File;
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
+
+use pvepipe_record::{Compression, Failure};
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
+
+use crate::{BUFFER_BYTES, failed, unwritable};
+
+/// Twice what `xz -9` needs.
+const XZ_MEMORY_KIB: u32 = 130 << 10;
+
+pub(crate) enum CopyError {
+    Read(io::Error),
+    Write(io::Error),
+}
+
+pub(crate) fn unpack(compression: Compression, packed: impl BufRead, target: &mut File) -> Result<(), Failure> {
+    let copied = match compression {
+        Compression::Gzip => copy_sparsely(flate2::bufread::MultiGzDecoder::new(packed), target),
+        Compression::Xz => copy_sparsely(lzma_rust2::XzReader::new_mem_limit(packed, true, XZ_MEMORY_KIB), target),
+        Compression::Zstd => unpack_zstd(packed, target),
+    };
+    copied.map_err(|error| match error {
+        CopyError::Read(error) => {
+            failed(format!("cannot unpack it: {error}")).hint("it may be damaged or cut short: get it again")
+        }
+        CopyError::Write(error) => unwritable(error),
+    })
+}
+
+fn unpack_zstd(mut packed: impl BufRead, target: &mut File) -> Result<(), CopyError> {
+    let damaged = |cause: &str| CopyError::Read(io::Error::other(cause.to_owned()));
+    let mut decoder = FrameDecoder::new();
+    while !packed.fill_buf().map_err(CopyError::Read)?.is_empty() {
+        match StreamingDecoder::new_with_decoder(&mut packed, &mut decoder).map(|frame| copy_sparsely(frame, target)) {
+            Ok(copied) => {
+                copied?;
+                if decoder.get_checksum_from_data().is_some_and(|sum| Some(sum) != decoder.get_calculated_checksum()) {
+                    return Err(damaged("a frame does not match its own checksum"));
+                }
+            }
+            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
+                let skipped = io::copy(&mut packed.by_ref().take(length.into()), &mut io::sink());
+                if skipped.map_err(CopyError::Read)? < length.into() {
+                    return Err(damaged("it ends inside a frame"));
+                }
+            }
+            Err(error) => return Err(damaged(&error.to_string())),
+        }
+    }
+    Ok(())
+}
+
+/// Appends to `target`, leaving holes for zeros: a raw image is mostly those.
+pub(crate) fn copy_sparsely(mut source: impl Read, target: &mut File) -> Result<(), CopyError> {
+    let zeros = vec![0; BUFFER_BYTES];
+    let mut chunk = Vec::with_capacity(BUFFER_BYTES);
+    loop {
+        chunk.clear();
+        let written =
+            match source.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut chunk).map_err(CopyError::Read)? {
+                0 => return target.stream_position().and_then(|end| target.set_len(end)).map_err(CopyError::Write),
+                length if chunk == zeros => target.seek(SeekFrom::Current(length as i64)).map(drop),
+                _ => target.write_all(&chunk),
+            };
+        written.map_err(CopyError::Write)?;
+    }
+}
