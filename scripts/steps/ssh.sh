@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# How to reach a record's guest. Source this file; RECORD is one record, as JSON.
+#
+# A host key is learnt on first use and checked ever after. It is filed under the VM's root disk (`status.instance`)
+# rather than its address, so a replaced VM starts afresh, while another key on the same disk is refused.
+
+# guest_ssh RECORD [SSH_OPTION...] COMMAND: runs COMMAND, one string for the guest's shell, and passes stdin on.
+# As with ssh, status 255 means that the guest was not reached.
+guest_ssh() {
+    local record=$1 lines word words=()
+    shift
+    lines=$(guest_ssh_arguments "$record") || return 255
+    while IFS= read -r word; do words+=("$word"); done <<<"$lines"
+    # shellcheck disable=SC2029 # The command is meant for the guest's shell.
+    ssh "${@:1:$#-1}" "${words[@]}" "${!#}"
+}
+
+# guest_ssh_arguments RECORD: ssh's options and destination, one a line. pve-wait uses the same ones.
+guest_ssh_arguments() {
+    jq -r '
+        def endpoint:
+            capture("^\\[(?<host>.*)\\](:(?<port>[0-9]+))?$") // capture("^(?<host>[^:]*):(?<port>[0-9]+)$") // {host: .};
+        (.ssh_endpoint // first(.nics[]? | .address, .address6 | strings | select(contains("/")) | split("/")[0])
+            // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
+            | endpoint) as $to
+        | "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-oCheckHostIP=no", "-oControlPath=none",
+            "-oConnectTimeout=30", "-oServerAliveInterval=30",
+            (select(.status.instance) | "-oHostKeyAlias=\(.name | ascii_downcase).\(.status.instance).pvepipe"),
+            (.cloud_init.user // empty | "-l\(.)"),
+            "-p\($to.port // 22)",
+            "--", $to.host' <<<"$1"
+}
