@@ -1,0 +1,124 @@
+//! All of the input: each record with the text that it goes on as, so that nothing that we do not know is lost.
+
+use std::cmp::Ordering;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+
+use pvepipe_filter::input::Objects;
+use pvepipe_filter::{print_line, say};
+use pvepipe_record::{Record, RecordError, Status};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+const MAX_BYTES: usize = 32 << 20;
+
+pub type Object = Map<String, Value>;
+
+pub struct Item {
+    /// Empty for an invalid record, which may hold a secret in the wrong place.
+    line: String,
+    /// Without the bulky fields that no report reads.
+    pub record: Record,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub items: Vec<Item>,
+    bytes: usize,
+}
+
+impl Batch {
+    /// Adds the records of a file, or of stdin for `-`, each changed by `edit` first.
+    pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> Result<(), String> {
+        let (name, source): (_, Box<dyn Read>) = match file {
+            "-" if io::stdin().is_terminal() => return Err(format!("expected records on stdin\n{}", crate::EXAMPLE)),
+            "-" => ("stdin", Box::new(io::stdin())),
+            _ => (file, Box::new(File::open(file).map_err(|error| format!("{file}: {error}"))?)),
+        };
+        for object in Objects::new(source) {
+            let mut object = object.map_err(|cause| format!("{name}: {cause}"))?;
+            edit(&mut object);
+            let item = Item::new(object);
+            self.bytes += item.line.len() + size_of::<Item>();
+            if self.bytes > MAX_BYTES {
+                return Err(format!("{name}: more than 32 MiB of records: split the input"));
+            }
+            self.items.push(item);
+        }
+        Ok(())
+    }
+
+    pub fn sort(&mut self) {
+        self.items.sort_by_cached_key(|item| (Natural(item.record.label()), item.record.stack().to_owned()));
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.items.iter().map(|item| &item.record)
+    }
+
+    pub fn into_records(self) -> Vec<Record> {
+        self.items.into_iter().map(|item| item.record).collect()
+    }
+
+    pub fn print(&self) {
+        self.items.iter().filter(|item| !item.line.is_empty()).for_each(|item| print_line(&item.line));
+    }
+
+    /// Shows the errors that no earlier stage has.
+    pub fn show_invalid(&self) {
+        for item in self.items.iter().filter(|item| item.line.is_empty()) {
+            item.record.status.error.iter().for_each(|error| say::problem(&item.record.label(), &error.problem));
+        }
+    }
+}
+
+impl Item {
+    fn new(object: Object) -> Self {
+        match Record::from_json(&object) {
+            Ok(record) => Self {
+                line: Value::Object(object).to_string(),
+                record: Record { meta: None, cloud_init: None, ..record },
+            },
+            Err(failure) => {
+                let name = object.get("name").and_then(Value::as_str).map(str::to_owned);
+                let status = object.get("status").and_then(|status| Status::deserialize(status).ok());
+                let mut record = Record { name, status: status.unwrap_or_default(), ..Record::default() };
+                // A tool that refused the record has already taken the secrets out of it.
+                let line =
+                    if record.status.error.is_some() { Value::Object(object).to_string() } else { String::new() };
+                record.status.error.get_or_insert_with(|| RecordError::new("pve-report", &failure));
+                Self { line, record }
+            }
+        }
+    }
+}
+
+/// Removes these fields from a record's status.
+pub fn forget(object: &mut Object, fields: &[&str]) {
+    if let Some(Value::Object(status)) = object.get_mut("status") {
+        status.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+}
+
+/// A name that sorts as people expect: node-2 before node-10.
+#[derive(PartialEq, Eq)]
+struct Natural(String);
+
+impl Natural {
+    fn parts(&self) -> impl Iterator<Item = (u8, usize, &[u8])> {
+        let runs = self.0.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        runs.map(|run| (if run[0].is_ascii_digit() { b'0' } else { run[0] }, run.len(), run))
+    }
+}
+
+impl Ord for Natural {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.parts().cmp(other.parts())
+    }
+}
+
+impl PartialOrd for Natural {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}

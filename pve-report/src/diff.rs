@@ -1,0 +1,102 @@
+//! The readable diff: for each VM, each setting's before and after, and when it takes effect.
+
+use pvepipe_record::{Action, Change, Effect, Note, Record};
+
+use crate::style::{Colour, Style, plain};
+use crate::tally::{Due, Fate, Tally};
+
+pub const INCOMPLETE: &str = "A stage failed, so VMs may be missing here. Correct the error above, and run again.";
+
+pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> String {
+    let tally = Tally::of(records);
+    let mut lines: Vec<_> = records.iter().flat_map(|record| block(record, true, style)).collect();
+    let all_good = tally.count(&[Fate::Failed, Fate::Blocked]) == 0;
+    lines.push(match due {
+        _ if !whole => style.paint(Colour::Red, INCOMPLETE),
+        Some(due) if all_good && !tally.has_changes() => format!("Nothing to {}.", due.verb()),
+        Some(due @ (Due::Replace | Due::Restart)) if all_good => {
+            let count = tally.count(&[Fate::Replace, Fate::Restart]);
+            style.paint(Colour::Bold, &format!("{count} to {}, one at a time", due.verb()))
+        }
+        _ => style.paint(Colour::Bold, &tally.line(["to add", "to change", "to destroy"])),
+    });
+    lines.join("\n") + "\n"
+}
+
+/// A VM's heading, changes, notes and errors, and a blank line; nothing for a VM with nothing to tell.
+pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
+    let status = &record.status;
+    let changes = if with_changes { &status.changes[..] } else { &[] };
+    let width = changes.iter().map(|change| change.setting.len()).max().unwrap_or_default();
+    let is_new = status.has(Action::Create);
+    let mut lines: Vec<_> = changes.iter().map(|change| change_line(change, width, is_new, style)).collect();
+    lines.extend(status.notes.iter().flat_map(|note| note_lines(note, style)));
+    let problems = status.error.iter().flat_map(|error| std::iter::once(&error.problem).chain(&error.more));
+    // The tool has shown each error with its hint; here it only marks its place.
+    lines.extend(problems.filter(|problem| problem.code != "blocked").map(|problem| {
+        let first_line = problem.message.lines().next().unwrap_or_default();
+        format!("    {} {} [{}]", style.paint(Colour::Red, "error:"), plain(first_line), plain(&problem.code))
+    }));
+    if !lines.is_empty() {
+        lines.insert(0, heading(record, style));
+        lines.push(String::new());
+    }
+    lines
+}
+
+fn heading(record: &Record, style: Style) -> String {
+    let (colour, sign) = match Fate::of(record) {
+        Fate::Failed | Fate::Blocked => (Colour::Red, "!"),
+        Fate::Add => (Colour::Green, "+"),
+        Fate::Destroy => (Colour::Red, "-"),
+        Fate::Replace => (Colour::Red, "-/+"),
+        Fate::Change | Fate::Restart => (Colour::Yellow, "~"),
+        Fate::Unchanged => (Colour::Dim, "="),
+    };
+    let place = match (record.status.vmid, record.status.node.as_ref().or(record.node.as_ref())) {
+        (Some(vmid), Some(node)) => format!(" (VM {vmid} on {})", plain(node)),
+        _ => String::new(),
+    };
+    format!("{} {}{place}", style.paint(colour, sign), style.paint(Colour::Bold, &plain(&record.label())))
+}
+
+fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> String {
+    let (colour, sign) = match change.action {
+        Action::Destroy | Action::Remove => (Colour::Red, "-"),
+        Action::Create | Action::Transfer => (Colour::Green, "+"),
+        Action::Set if change.before.is_none() => (Colour::Green, "+"),
+        _ => (Colour::Yellow, "~"),
+    };
+    let action = Some(change.action).filter(|&action| action != Action::Set).map(|action| action.to_string());
+    let what: Vec<_> = action.into_iter().chain(values(change.before.as_deref(), change.after.as_deref())).collect();
+    // For a VM that is being made, and for an action, "now" goes without saying.
+    let obvious = change.effect == Effect::Now && (is_new || change.action != Action::Set);
+    let effect = if obvious { String::new() } else { when(change.effect, style) };
+    format!("    {} {:<width$}  {}{effect}", style.paint(colour, sign), plain(&change.setting), what.join(": "))
+}
+
+fn note_lines(note: &Note, style: Style) -> Vec<String> {
+    let effect = note.effect.map(|effect| when(effect, style)).unwrap_or_default();
+    let label = style.paint(Colour::Cyan, "note:");
+    let first = format!("    {label} {}: {}{effect}", plain(&note.setting), plain(&note.message));
+    let values = values(note.before.as_deref(), note.after.as_deref());
+    let hints = note.hint.iter().flat_map(|hint| hint.lines()).map(|hint| format!("hint: {}", plain(hint)));
+    std::iter::once(first).chain(values.into_iter().chain(hints).map(|line| format!("          {line}"))).collect()
+}
+
+fn values(before: Option<&str>, after: Option<&str>) -> Option<String> {
+    let show = |value: &str| if value.trim().is_empty() { "\"\"".into() } else { plain(value) };
+    match (before.map(show), after.map(show)) {
+        (Some(before), Some(after)) => Some(format!("{before} -> {after}")),
+        (before, after) => before.or(after),
+    }
+}
+
+fn when(effect: Effect, style: Style) -> String {
+    let (colour, text) = match effect {
+        Effect::Now => (Colour::Dim, "(now)"),
+        Effect::Restart => (Colour::Yellow, "(on restart)"),
+        Effect::Replace => (Colour::Red, "(on replace)"),
+    };
+    format!("  {}", style.paint(colour, text))
+}

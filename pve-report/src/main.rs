@@ -1,0 +1,109 @@
+//! Shows people what a pipeline did, or would do. It never talks to a cluster.
+
+mod batch;
+mod diff;
+mod progress;
+mod records;
+mod style;
+mod summary;
+mod tally;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use pvepipe_filter::cli::{self, Verbosity};
+use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, say};
+use pvepipe_record::Record;
+
+use crate::batch::Batch;
+use crate::style::Style;
+use crate::tally::{Due, Tally};
+
+/// There are changes. It is not 2, which in every tool means bad usage.
+const EXIT_CHANGES: u8 = 3;
+
+/// Show people what a pipeline did, or would do
+///
+/// Reads all records, and prints them sorted by name. The report goes to stderr.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLE)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    verbosity: Verbosity,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check and sort records; if one is wrong, print none
+    Records(records::Options),
+    /// Show each VM's changes and notes, and count them
+    Plan {
+        /// Exit 3 when there are changes
+        #[arg(long)]
+        detailed_exitcode: bool,
+        /// Show only what this verb would do
+        #[arg(long, value_name = "VERB")]
+        due: Option<Due>,
+        #[command(flatten)]
+        pipeline: Pipeline,
+    },
+    /// Show what was done, and a table of the VMs
+    Summary(Pipeline),
+    /// Read the stages' shared stderr, and keep one live line for each VM on a terminal
+    Progress,
+}
+
+#[derive(Args)]
+struct Pipeline {
+    /// The pipeline failed, so records may be missing: say so, and exit 1
+    #[arg(long)]
+    failed: bool,
+}
+
+const EXAMPLE: &str = r#"Example:
+  echo '{"name": "web1", "node": "pve1", "template": 9000}' | pve-clone --dry-run | pve-report plan"#;
+
+fn main() -> ExitCode {
+    let cli: Cli = cli::parse();
+    cli.verbosity.start("pve-report");
+    let outcome = match cli.command {
+        Command::Records(options) => records::run(&options),
+        Command::Plan { detailed_exitcode, due, pipeline } => report(&pipeline, |records, whole, style| {
+            let records: Vec<_> = records.iter().map(|record| tally::concerning(record, due)).collect();
+            let changes = detailed_exitcode && Tally::of(&records).has_changes();
+            (diff::plan(&records, due, whole, style), if changes { EXIT_CHANGES } else { 0 })
+        }),
+        Command::Summary(pipeline) => {
+            report(&pipeline, |records, whole, style| (summary::summary(records, whole, style), 0))
+        }
+        Command::Progress => progress::run().map(|()| 0),
+    };
+    let status = outcome.unwrap_or_else(|cause| {
+        say::error("", cause);
+        EXIT_USAGE
+    });
+    status.into()
+}
+
+/// `describe` is told whether the records are the whole story, and gives the report and the status of a good run.
+fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> (String, u8)) -> Result<u8, String> {
+    let mut batch = Batch::default();
+    let read = batch.read("-", |object| batch::forget(object, &["preview"]));
+    batch.sort();
+    if !io::stdout().is_terminal() {
+        batch.print();
+    }
+    batch.show_invalid();
+    let any_failed = batch.records().any(|record| record.status.error.is_some());
+    // A failed record explains a failed pipeline. Without one, a stage must have died.
+    let whole = read.is_ok() && (any_failed || !pipeline.failed);
+    let (text, status) = describe(&batch.into_records(), whole, Style { colour: say::colour() });
+    if !say::is_quiet() {
+        // With stderr gone there is nobody left to tell.
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+    read.map(|()| if any_failed || pipeline.failed { EXIT_FAILED } else { status })
+}

@@ -1,0 +1,65 @@
+//! What was done: the changes to VMs that existed, every note, and a table.
+
+use pvepipe_record::{Effect, Record};
+
+use crate::diff;
+use crate::style::{Colour, Style, plain};
+use crate::tally::{Fate, Tally};
+
+pub fn summary(records: &[Record], whole: bool, style: Style) -> String {
+    if records.iter().any(|record| record.status.dry_run) {
+        let notice = "These records are marked as a dry run, so nothing was changed. jq 'del(.status)' resets them.";
+        return format!("{}{}\n", diff::plan(records, None, whole, style), style.paint(Colour::Yellow, notice));
+    }
+    // For a VM that was made, replaced or destroyed, the table's one word says more than a list of settings.
+    let block = |record| diff::block(record, Fate::of(record) == Fate::Change, style);
+    let mut lines: Vec<_> = records.iter().flat_map(block).collect();
+    lines.extend(table(records, style));
+    lines.push(match whole {
+        true => style.paint(Colour::Bold, &Tally::of(records).line(["added", "changed", "destroyed"])),
+        false => style.paint(Colour::Red, diff::INCOMPLETE),
+    });
+    lines.join("\n") + "\n"
+}
+
+fn table(records: &[Record], style: Style) -> Vec<String> {
+    if records.is_empty() {
+        return Vec::new();
+    }
+    let header = (["NAME", "NODE", "VMID", "ADDRESS"].map(String::from), "RESULT".to_owned());
+    let rows: Vec<_> = std::iter::once(header).chain(records.iter().map(|r| (cells(r), result(r, style)))).collect();
+    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row.0[column].chars().count()).max().unwrap_or(0));
+    let line = |(cells, result): &([String; 4], String)| {
+        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>() + result
+    };
+    rows.iter().map(line).chain([String::new()]).collect()
+}
+
+fn cells(record: &Record) -> [String; 4] {
+    let asked = || record.nics.iter().find_map(|nic| nic.address.or(nic.address6)).map(|address| address.to_string());
+    let cells = [
+        Some(record.label()),
+        record.status.node.clone().or_else(|| record.node.clone()),
+        record.status.vmid.map(|vmid| vmid.to_string()),
+        record.address().map(|address| address.to_string()).or_else(asked),
+    ];
+    cells.map(|cell| cell.map_or("-".into(), |text| plain(&text)))
+}
+
+fn result(record: &Record, style: Style) -> String {
+    let (colour, word) = match Fate::of(record) {
+        Fate::Failed => (Colour::Red, "failed"),
+        Fate::Blocked => (Colour::Yellow, "held back"),
+        Fate::Add => (Colour::Green, "added"),
+        Fate::Destroy => (Colour::Red, "destroyed"),
+        Fate::Replace => (Colour::Green, "replaced"),
+        Fate::Restart => (Colour::Green, "restarted"),
+        Fate::Change => (Colour::Yellow, "changed"),
+        Fate::Unchanged => (Colour::Dim, "unchanged"),
+    };
+    let status = &record.status;
+    let mut effects =
+        status.changes.iter().map(|change| change.effect).chain(status.notes.iter().filter_map(|n| n.effect));
+    let pending = matches!(Fate::of(record), Fate::Change | Fate::Unchanged) && effects.any(|e| e == Effect::Restart);
+    style.paint(colour, word) + if pending { ", needs a restart" } else { "" }
+}

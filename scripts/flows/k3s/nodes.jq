@@ -1,0 +1,29 @@
+# One record for each node. It names no description and no agent, so that an adopted VM keeps its own.
+include "_common/records";
+include "_k3s/nodes";
+
+def etcd_disk: {
+  interface: "virtio2", storage: .etcd_ssd_datastore, size_gib: .etcd_disk_gib,
+  discard: true, cache: "none", iothread: false,
+  # Without nofail: a node that lost this disk must not quietly start etcd on its root disk.
+  mount: mounted({path: "/var/lib/rancher/k3s/server/db", "label": "k3s-etcd", options: "defaults,noatime"}),
+  wipe_on_replace: true,
+  when_added: ("nothing mounts this disk over the live etcd database: replace the node, or stop k3s, copy the database"
+    + " to the disk and then mount it at /var/lib/rancher/k3s/server/db, one node at a time")
+};
+
+nodes
+| node_record * {
+    node: .proxmox_node, image: image, cpu: .cpu_type, on_boot: true,
+    tags: (["k3s", .stack] | unique),
+    options: {ostype: "l26", serial0: "socket"},
+    disks: [
+      {interface: "virtio0", storage: .datastore, size_gib: .os_disk_gib, from_image: true, discard: true},
+      (select(.data_disk_gib > 0)
+       | {interface: "virtio1", storage: .datastore, size_gib: .data_disk_gib, discard: true, mount: longhorn_mount}),
+      (select(.etcd_disk_gib > 0) | etcd_disk)
+    ],
+    boot_order: ["virtio0"],
+    cloud_init: {seed: (if .baseline == "none" then {storage: .datastore} else null end)}
+  }
+| without_nulls

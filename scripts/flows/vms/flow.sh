@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+
+takes_files=1
+
+read_records() {
+  ((${#operands[@]})) || [[ ! -t 3 ]] ||
+    die "the flow vms reads records from files or from stdin" "pvepipe vms $verb FILE"
+  pve-report records --fresh ${var_stack:+--stack "$var_stack"} -- "${operands[@]}" <&3
+}
+
+front() {
+  read_records | stage render ci-render
+}
+
+outputs() {
+  read_records | jq -s -L "$flows" -f "$flow_dir/outputs.jq"
+}

@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154
+# The back half that all Proxmox flows share. Each function reads records and writes them.
+
+preflight() {
+  stage check pve-check "${common[@]}" "${allow[@]}" "${target_flags[@]}" "$@"
+}
+
+converge() {
+  need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
+  preflight "${adopt[@]}" ${owns_stack:+--orphans} |
+    stage image pve-image "${common[@]}" |
+    stage clone pve-clone "${common[@]}" "${adopt[@]}" |
+    stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |
+    stage disk pve-disk "${common[@]}" |
+    stage seed pve-seed "${common[@]}" |
+    if [[ $last_stage == template ]]; then
+      stage template pve-vm template "${common[@]}"
+    else
+      stage start pve-vm start --first-boot-only "${common[@]}"
+    fi
+}
+
+teardown() {
+  need_tools pve-vm
+  stage destroy pve-vm destroy "${common[@]}"
+}
+
+roll_replace() {
+  local checked v=" ${verbosity[*]}"
+  need_tools pve-check pve-image pve-roll pve-vm pve-disk pve-seed
+  # Captured, because a roll that saw only some of the VMs would not look after the health of the others.
+  checked=$(preflight --replace | stage image pve-image --always "${common[@]}") || { emit "$checked"; return 1; }
+  emit "$checked" | one_at_a_time replace "pve-vm stop$v | pve-vm ensure$v | pve-disk$v | pve-seed$v | pve-vm start$v"
+}
+
+roll_restart() {
+  local v=" ${verbosity[*]}"
+  need_tools pve-roll pve-vm
+  one_at_a_time restart "pve-vm stop$v | pve-vm start$v"
+}
+
+# one_at_a_time VERB PIPELINE. Without -health, the gate is that the guest has finished booting.
+one_at_a_time() {
+  local ready=()
+  [[ -z $wait && -n $health ]] || ready=("--ready=$(shell_words "$steps/wait" "${verbosity[@]}") >/dev/null")
+  stage "$1" pve-roll "$1" "${common[@]}" "${target_flags[@]}" "${roll_flags[@]}" "${ready[@]}" \
+    -- "$BASH" -o pipefail -c "$2"
+}
+
+# list_vms --name=NAME...: reads nothing, and prints those VMs of the flow's stack.
+list_vms() {
+  need_tools pve-vm
+  pve-vm list --stack "${var_stack:-default}" "${verbosity[@]}" "$@" </dev/null
+}
+
+print_role() {
+  need_tools pve-check
+  pve-check --print-role "$@"
+}

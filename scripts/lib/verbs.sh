@@ -1,0 +1,149 @@
+# shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154
+# The verbs that every flow has. The front half is captured and checked whole before the back half sees any of it.
+
+shared_verbs='records plan apply output destroy replace restart role'
+exit_status=0
+# pve-report's status for "there are changes"; its 2 means bad usage, as in every tool.
+has_changes=3
+
+variables() {
+  emit "$variables_json"
+}
+
+# Prints the flow's records, checked and sorted by name, or nothing at all. The user's stdin is front's descriptor 3.
+records() {
+  local made
+  made=$(front 3<&0 < <(variables)) || return 1
+  emit "$made" | pve-report records "$@"
+}
+
+# Runs a part of the back half so that it only reads. The mark on the records holds even if a stage misses the flag.
+dry() (
+  dry_run=1 common+=(--dry-run)
+  pve-report records --dry-run | "$@"
+)
+
+# run REPORT RECORDS PIPELINE...: sends RECORDS through PIPELINE, and what comes out to `pve-report REPORT`.
+run() {
+  local report=$1 input=$2 output failed=
+  shift 2
+  output=$(emit "$input" | "$@") || failed=--failed
+  # shellcheck disable=SC2086
+  emit "$output" | pve-report $report $failed "${verbosity[@]}"
+}
+
+# pve-check needs all records, and picks the targets itself. Another back half gets only the targets.
+records_to_converge() {
+  if defined preflight; then records; else records "${target_flags[@]}"; fi
+}
+
+converge_and_wait() {
+  if [[ -n $wait ]]; then converge | stage wait "$steps/wait" "${common[@]}"; else converge; fi
+}
+
+verb_records() {
+  records "${target_flags[@]}"
+}
+
+verb_plan() {
+  local wanted
+  wanted=$(records_to_converge) || return
+  run "plan --detailed-exitcode" "$wanted" with_progress dry converge
+  case $? in
+    0) ;;
+    "$has_changes") [[ -z $detailed_exitcode ]] || exit_status=2 ;;
+    *) return 1 ;;
+  esac
+}
+
+verb_apply() {
+  local wanted
+  wanted=$(records_to_converge) || return
+  run summary "$wanted" with_progress converge_and_wait
+}
+
+verb_destroy() {
+  local doomed
+  defined teardown || die "the flow $flow cannot destroy"
+  doomed=$(records) || return
+  if ((${#targets[@]})); then
+    doomed=$(with_strays "$doomed" | pve-report records "${target_flags[@]}") || return
+  fi
+  confirm destroy "$doomed" teardown || return
+  run summary "$doomed" with_progress teardown
+}
+
+# Prints the records, and those of the targets that are VMs of the stack but that the variables no longer name.
+with_strays() {
+  local names name strays=()
+  emit "$1"
+  defined list_vms || return 0
+  names=$(emit "$1" | jq -r .name) || return
+  for name in "${targets[@]}"; do
+    [[ $'\n'$names$'\n' == *$'\n'"$name"$'\n'* ]] || strays+=("--name=$name")
+  done
+  ((${#strays[@]} == 0)) || list_vms "${strays[@]}"
+}
+
+verb_replace() {
+  roll replace
+}
+
+verb_restart() {
+  roll restart
+}
+
+# The hooks may ask and print, so a roll leaves the terminal to them.
+roll() {
+  local all
+  defined "roll_$1" || die "the flow $flow cannot $1" "destroy and apply make a VM anew"
+  all=$(records) || return
+  confirm "$1" "$all" "roll_$1" || return
+  run summary "$all" "roll_$1"
+}
+
+# confirm VERB RECORDS PIPELINE: shows what PIPELINE would do, and asks. With nothing due, the flow ends here.
+confirm() {
+  local answer asking=("${verbosity[@]}")
+  # Nobody should be asked about a list that -q has hidden.
+  [[ -n $auto_approve ]] || verbosity=()
+  run "plan --detailed-exitcode --due $1" "$2" with_progress dry "$3" >/dev/null
+  case $? in
+    0) [[ -t 1 ]] || emit "$2" | pve-report records; exit ;;
+    "$has_changes") verbosity=("${asking[@]}") ;;
+    *) return 1 ;;
+  esac
+  [[ -z $auto_approve ]] || return 0
+  local question=$'\n'"Type yes to $1: "
+  if [[ -t 0 ]]; then
+    read -r -p "$question" answer
+  elif [[ -n $takes_files && -t 2 ]] && (: </dev/tty) 2>/dev/null; then
+    read -r -p "$question" answer </dev/tty
+  else
+    die "$1 needs a confirmation, and there is no terminal to ask on" "add -auto-approve"
+  fi
+  [[ $answer == yes ]] || die "cancelled: nothing was changed"
+}
+
+# output [NAME]. A flow that takes files takes them after NAME.
+verb_output() {
+  local name='' all=null
+  if (($#)) && ! [[ -n $takes_files && ($1 == - || $1 == */* || $1 == *.*) ]]; then
+    name=$1 operands=("${@:2}")
+  fi
+  [[ -n $takes_files || ${#operands[@]} == 0 ]] || die "output takes one name at most"
+  [[ -n $name || -z $raw ]] || die "-raw needs an output's name"
+  if defined outputs; then all=$(outputs 3<&0 < <(variables)) || return; fi
+  emit "$all" | jq -j -L "$flows" --arg name "$name" --arg raw "$raw" -f "$scripts/lib/output.jq" ||
+    (($? == 141))
+}
+
+# role [replace]
+verb_role() {
+  local wanted flags=()
+  defined print_role || die "the flow $flow needs no Proxmox role"
+  [[ ${1-} == replace ]] && flags=(--replace) operands=("${@:2}")
+  [[ -n $takes_files || ${#operands[@]} == 0 ]] || die "role takes only the word \`replace\`"
+  wanted=$(records) || return
+  emit "$wanted" | print_role "${flags[@]}"
+}

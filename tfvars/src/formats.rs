@@ -1,0 +1,60 @@
+//! The rules that a schema can ask a string to follow.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use pvepipe_record::{Address, names, ssh_keys};
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Ip,
+    Ipv4,
+    Cidr,
+    Ipv4Range,
+    DnsName,
+    Identifier,
+    Stack,
+    User,
+    SshKeys,
+    SshEndpoint,
+}
+
+impl Format {
+    /// Gives the rule that `text` breaks, without repeating the text.
+    pub fn check(self, text: &str) -> Result<(), String> {
+        let holds = |good: bool, rule| if good { Ok(()) } else { Err(rule) };
+        let verdict = match self {
+            Self::Ip => holds(text.parse::<IpAddr>().is_ok(), "is no IP address, such as 10.0.0.1, without a /prefix"),
+            Self::Ipv4 => {
+                holds(text.parse::<Ipv4Addr>().is_ok(), "is no IPv4 address, such as 10.0.0.1, without a /prefix")
+            }
+            Self::Cidr => holds(
+                matches!(text.parse(), Ok(Address::Static(_))),
+                "is no address with its prefix length, such as 10.0.0.1/24",
+            ),
+            Self::Ipv4Range => holds(
+                text.is_empty() || is_range(text),
+                "is no range, such as 10.0.0.50-10.0.0.60 or 10.0.0.48/28, nor \"\" for none",
+            ),
+            Self::DnsName => names::dns_name(text),
+            Self::Identifier => names::identifier(text),
+            Self::Stack => names::stack(text),
+            Self::User => names::user(text),
+            Self::SshEndpoint => names::ssh_endpoint(text).map(drop),
+            Self::SshKeys => {
+                ssh_keys::check(text)?;
+                holds(!ssh_keys::lines(&[text.into()]).is_empty(), "holds no key: give the line from your .pub file")
+            }
+        };
+        verdict.map_err(String::from)
+    }
+}
+
+fn is_range(text: &str) -> bool {
+    match text.split_once('-').map(|(first, last)| (first.trim().parse::<Ipv4Addr>(), last.trim().parse::<Ipv4Addr>()))
+    {
+        Some((Ok(first), Ok(last))) => first <= last,
+        _ => matches!(text.parse(), Ok(Address::Static(net)) if net.addr().is_ipv4()),
+    }
+}

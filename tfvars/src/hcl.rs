@@ -1,0 +1,140 @@
+//! Variables in HCL: literal values and arithmetic. Any other expression is refused.
+
+use hcl_edit::Span;
+use hcl_edit::expr::{BinaryOp, BinaryOperator, Expression, ObjectKey, UnaryOperator};
+use hcl_edit::parser;
+use hcl_edit::structure::Structure;
+use hcl_edit::template::{Element, Template};
+use serde_json::{Map, Value};
+
+use crate::convert::{number, to_number, to_text};
+use crate::sources::Entry;
+use crate::text::{Flaw, line_at};
+
+pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {
+    let body = parser::parse_body(text).map_err(|error| syntax_flaw(&error))?;
+    let (mut line, mut counted) = (1, 0);
+    let entry = |structure: &Structure| {
+        let start = structure.span().map_or(counted, |span| span.start.max(counted));
+        line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
+        counted = start;
+        match structure {
+            Structure::Attribute(attribute) => {
+                let name = attribute.key.as_str().to_owned();
+                // Such a string has swallowed the lines after it, so it spoils the file whether it is used or not.
+                let value = Evaluator { text }.value(&attribute.value);
+                match value {
+                    Err(cause) if cause == OPEN_STRING || cause == EMPTY_HEREDOC => Err(Flaw::at(line, cause)),
+                    value => Ok(Entry { name, line, value }),
+                }
+            }
+            Structure::Block(_) => Err(Flaw::at(line, "a block has no place in a variables file: write NAME = VALUE")),
+        }
+    };
+    body.iter().map(entry).collect()
+}
+
+/// A value from `-var` or the environment.
+pub fn value(text: &str) -> Result<Value, String> {
+    let text = text.trim();
+    let expression = parser::parse_expr(text).map_err(|error| syntax_flaw(&error).cause)?;
+    Evaluator { text }.value(&expression)
+}
+
+/// The parser's own message quotes the line, which may hold the token.
+fn syntax_flaw(error: &parser::Error) -> Flaw {
+    let line = error.line();
+    let cause = if line.contains(['“', '”', '‘', '’']) {
+        "use straight double quotes, not typographic ones"
+    } else if line.contains('\u{a0}') {
+        "the line holds a no-break space: type a plain one"
+    } else if line.contains('\'') && !line.contains('"') {
+        "text goes in double quotes, not single ones"
+    } else if line.starts_with("export ") {
+        "this is a shell's syntax: source the file instead, or write NAME = \"VALUE\""
+    } else {
+        error.message()
+    };
+    let place = error.location();
+    Flaw::at(place.line(), format!("syntax error in column {}: {cause}", place.column()))
+}
+
+const OPEN_STRING: &str = "a string runs past the end of its line: close its quotes, or use a heredoc (<<EOT)";
+const EMPTY_HEREDOC: &str = "a heredoc is empty: write \"\" instead";
+
+struct Evaluator<'a> {
+    text: &'a str,
+}
+
+impl Evaluator<'_> {
+    fn value(&self, expression: &Expression) -> Result<Value, String> {
+        match expression {
+            Expression::Null(_) => Ok(Value::Null),
+            Expression::Bool(flag) => Ok(Value::Bool(**flag)),
+            Expression::Number(literal) => number(literal.as_f64().unwrap_or(f64::NAN)),
+            Expression::String(_) | Expression::StringTemplate(_) if self.spans_lines(expression) => {
+                Err(OPEN_STRING.into())
+            }
+            Expression::String(text) => Ok(Value::String(text.as_str().into())),
+            Expression::StringTemplate(template) => literal_text(template).map(Value::String),
+            Expression::HeredocTemplate(heredoc) => {
+                let text = literal_text(&heredoc.template)?;
+                // The parser reads on past an end marker that is on the first line.
+                let overran = text.lines().next().is_some_and(|first| first.trim() == heredoc.delimiter.as_str());
+                if overran { Err(EMPTY_HEREDOC.into()) } else { Ok(Value::String(text)) }
+            }
+            Expression::Array(items) => items.iter().map(|item| self.value(item)).collect(),
+            Expression::Object(object) => {
+                let pairs = object.iter().map(|(key, value)| Ok((self.key(key)?, self.value(value.expr())?)));
+                pairs.collect::<Result<Map<_, _>, String>>().map(Value::Object)
+            }
+            Expression::Parenthesis(inner) => self.value(inner.inner()),
+            Expression::UnaryOp(unary) if *unary.operator == UnaryOperator::Neg => number(-self.operand(&unary.expr)?),
+            Expression::BinaryOp(binary) => self.arithmetic(binary),
+            Expression::Variable(_) | Expression::Traversal(_) => {
+                Err("refers to another value, which a variables file cannot: put text in double quotes".into())
+            }
+            Expression::FuncCall(_) => Err("calls a function, which a variables file cannot: write the value out, \
+                or pass it from the shell, as in -var \"NAME=$(cat FILE)\""
+                .into()),
+            _ => Err(NOT_EVALUATED.into()),
+        }
+    }
+
+    fn spans_lines(&self, expression: &Expression) -> bool {
+        expression.span().and_then(|span| self.text.get(span)).is_some_and(|source| source.trim().contains('\n'))
+    }
+
+    fn key(&self, key: &ObjectKey) -> Result<String, String> {
+        match key {
+            ObjectKey::Ident(name) => Ok(name.as_str().into()),
+            ObjectKey::Expression(key) => to_text(&self.value(key)?).ok_or("has a key that is not text".into()),
+        }
+    }
+
+    fn operand(&self, expression: &Expression) -> Result<f64, String> {
+        to_number(&self.value(expression)?).ok_or("does arithmetic on something that is no number".into())
+    }
+
+    /// Only where floating point gives exactly the result that OpenTofu, with its longer numbers, would.
+    fn arithmetic(&self, binary: &BinaryOp) -> Result<Value, String> {
+        let (left, right) = (self.operand(&binary.lhs_expr)?, self.operand(&binary.rhs_expr)?);
+        let result = match *binary.operator {
+            BinaryOperator::Plus => left + right,
+            BinaryOperator::Minus => left - right,
+            BinaryOperator::Mul => left * right,
+            BinaryOperator::Div => left / right,
+            _ => return Err(NOT_EVALUATED.into()),
+        };
+        let exact = [left, right, result].iter().all(|number| (number * 1024.0).fract() == 0.0);
+        if exact { number(result) } else { Err("does arithmetic with no exact result: write the value out".into()) }
+    }
+}
+
+const NOT_EVALUATED: &str = "is an expression, and only + - * and / are worked out: write the value out";
+
+fn literal_text(template: &Template) -> Result<String, String> {
+    let literal = |element: &Element| element.as_literal().map(|text| text.as_str().to_owned());
+    let text: Option<String> = template.iter().map(literal).collect();
+    text.ok_or("holds ${…} or %{…}: write the value out, or $${ and %%{ for those characters themselves".into())
+}

@@ -1,0 +1,53 @@
+//! What goes to stdout: the values as JSON or for a shell, or the schema for people.
+
+use serde_json::{Map, Value};
+
+use crate::convert::to_text;
+use crate::schema::{Schema, is_shell_name};
+
+/// Without the variables that belong in the environment.
+pub fn json(schema: &Schema, values: &Map<String, Value>) -> String {
+    let mut values = values.clone();
+    values.retain(|name, _| schema.get(name).is_some_and(|variable| variable.env.is_none()));
+    Value::Object(values).to_string()
+}
+
+/// `variables_json`, `var_NAME` for each simple value, and an `export` for each one that belongs in the environment.
+pub fn shell(schema: &Schema, values: &Map<String, Value>) -> Result<String, String> {
+    let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|error| error.to_string());
+    let mut lines = vec![format!("variables_json={}", quote(&json(schema, values))?)];
+    for (name, variable) in &schema.variables {
+        match (&variable.env, values.get(name).and_then(to_text)) {
+            (Some(env), Some(text)) => lines.push(format!("export {env}={}", quote(&text)?)),
+            (None, text) if variable.kind.is_primitive() && is_shell_name(name) => {
+                lines.push(format!("var_{name}={}", quote(&text.unwrap_or_default())?));
+            }
+            _ => {}
+        }
+    }
+    Ok(lines.join("\n"))
+}
+
+pub fn description(schema: &Schema) -> String {
+    let mut text = format!("{}\n", schema.description);
+    if !schema.verbs.is_empty() {
+        text += "\nVerbs of its own:\n";
+        text.extend(schema.verbs.iter().map(|(verb, help)| format!("  {verb:<10} {help}\n")));
+    }
+    let mut variables: Vec<_> = schema.variables.iter().collect();
+    variables.sort_by_key(|(_, variable)| variable.default.is_some());
+    let names = variables.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+    let kinds = variables.iter().map(|(_, variable)| variable.kind.to_string().len()).max().unwrap_or_default();
+    text += "\nVariables, with type and default:\n";
+    for (name, variable) in variables {
+        let default = match (&variable.default, &variable.env) {
+            (None, _) => "required".into(),
+            (Some(Value::Null), Some(env)) => format!("${env}"),
+            (Some(Value::Null), None) => "none".into(),
+            (Some(value), _) => value.to_string(),
+        };
+        text += &format!("  {name:<names$}  {:<kinds$}  {default}\n", variable.kind.to_string());
+        text.extend(variable.description.lines().map(|line| format!("      {line}\n")));
+    }
+    text
+}
