@@ -1,0 +1,224 @@
+//! Sends calls. A read is repeated through any passing fault; a write only when it is known not to have arrived.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pvepipe_filter::say;
+use pvepipe_record::{Code, Failure};
+use reqwest::blocking::multipart::{Form, Part};
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::{Method, Url, redirect};
+use serde::de::DeserializeOwned;
+
+use crate::login::Login;
+use crate::settings::Settings;
+use crate::shared::Turns;
+use crate::task::Polling;
+use crate::tls::Verifier;
+use crate::{Backoff, Error, Outcome, Patience, Result, Retry, answer};
+
+pub type Params = BTreeMap<String, String>;
+
+/// Proxmox has three workers by default, so more would only queue there.
+const CALLS_AT_ONCE: usize = 8;
+
+/// A server that has never answered is more likely a wrong address than a restart.
+const FIRST_CONTACT: Duration = Duration::from_secs(8);
+
+/// Escapes text for use as one part of a path.
+pub fn segment(text: &str) -> String {
+    const KEPT: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':').remove(b'@').remove(b'!');
+    utf8_percent_encode(text, KEPT).to_string()
+}
+
+/// A file for a storage. `open` gives its bytes from the start, once for each attempt.
+pub struct Upload<'a> {
+    pub content: &'a str,
+    pub file_name: &'a str,
+    pub size: u64,
+    pub open: &'a dyn Fn() -> std::io::Result<Box<dyn Read + Send>>,
+}
+
+pub struct Api {
+    pub patience: Patience,
+    pub(crate) polling: Polling,
+    endpoint: Url,
+    http: Client,
+    verifier: Arc<Verifier>,
+    login: Login,
+    calls: Turns,
+    answered: AtomicBool,
+    /// A failure that every later call would meet too, each after its own wait.
+    hopeless: OnceLock<Error>,
+}
+
+impl Api {
+    pub fn from_environment() -> std::result::Result<Self, String> {
+        let Settings { endpoint, credentials, trust, patience } = Settings::read(|name| std::env::var(name).ok())?;
+        let verifier = Verifier::new(trust)?;
+        let http = Client::builder()
+            .tls_backend_preconfigured(verifier.client_config().map_err(|error| error.to_string())?)
+            .redirect(redirect::Policy::none())
+            .user_agent(concat!("pvepipe/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(10))
+            // Proxmox gives up on a call after 30 s, and closes an idle connection after 5.
+            .timeout(Duration::from_secs(45))
+            .pool_idle_timeout(Duration::from_secs(4))
+            .build()
+            .map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
+        Ok(Self {
+            patience,
+            polling: Polling::default(),
+            endpoint,
+            http,
+            verifier,
+            login: Login::new(credentials),
+            calls: Turns::new(CALLS_AT_ONCE),
+            answered: AtomicBool::new(false),
+            hopeless: OnceLock::new(),
+        })
+    }
+
+    pub fn endpoint(&self) -> &str {
+        self.endpoint.as_str().trim_end_matches('/')
+    }
+
+    /// The user or the token's id.
+    pub fn principal(&self) -> &str {
+        self.login.principal()
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
+        self.call(Method::GET, path, &query.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+    }
+
+    pub(crate) fn call<T: DeserializeOwned>(&self, method: Method, path: &str, params: &Params) -> Result<T> {
+        let in_query = matches!(method, Method::GET | Method::DELETE);
+        self.persist(&method, || {
+            self.logged_in(&method, path, params, &|request| {
+                Ok(if in_query { request.query(params) } else { request.form(params) })
+            })
+        })
+    }
+
+    /// Streams a file to a storage, and waits until it is in place. It overwrites silently: use each name once.
+    pub fn upload(&self, node: &str, storage: &str, upload: &Upload) -> Result<Outcome> {
+        let path = format!("/nodes/{}/storage/{}/upload", segment(node), segment(storage));
+        let shown = [("content".into(), upload.content.into()), ("filename".into(), upload.file_name.into())].into();
+        let with_body = |request: RequestBuilder| {
+            let unreadable =
+                |error| Failure::new(Code::ImageFailed, format!("cannot read {}: {error}", upload.file_name));
+            let file = Part::reader_with_length((upload.open)().map_err(unreadable)?, upload.size);
+            // Proxmox's parser needs the file last, and a length.
+            let form = Form::new().text("content", upload.content.to_owned());
+            let form = form.part("filename", file.file_name(upload.file_name.to_owned()));
+            Ok(request.multipart(form).timeout(self.patience.task))
+        };
+        let upid: String = self.persist(&Method::POST, || self.logged_in(&Method::POST, &path, &shown, &with_body))?;
+        self.wait(&upid)
+    }
+
+    fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        let known = self.answered.load(Relaxed);
+        let backoff =
+            Backoff::retries(if known { self.patience.fault } else { self.patience.fault.min(FIRST_CONTACT) });
+        loop {
+            if let Some(error) = self.hopeless.get() {
+                return Err(error.clone());
+            }
+            let error = match attempt() {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            let passing = matches!(error.retry, Retry::Lost | Retry::Locked | Retry::Hiccup);
+            if error.retry == Retry::NotSent || (passing && method == Method::GET) {
+                if backoff.pause() {
+                    continue;
+                }
+            } else if error.retry != Retry::Never {
+                return Err(error);
+            }
+            let no_server = error.failure.code == Code::Unreachable && error.retry == Retry::NotSent;
+            let error = error.retry(Retry::Never);
+            if no_server || matches!(error.failure.code, Code::Tls | Code::Unauthorized) {
+                return Err(self.hopeless.get_or_init(|| error).clone());
+            }
+            return Err(error);
+        }
+    }
+
+    fn logged_in<T: DeserializeOwned>(&self, method: &Method, path: &str, shown: &Params, fill: Fill) -> Result<T> {
+        let log_in = |form: &Params| {
+            // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
+            self.persist(&Method::GET, || {
+                self.send(&Method::POST, "/access/ticket", form, &|request| Ok(request.form(form)))
+            })
+        };
+        let mut renewed = false;
+        loop {
+            let headers = self.login.headers(log_in)?;
+            match self.send(method, path, shown, &|request| fill(request.headers((*headers).clone()))) {
+                Err(error) if error.failure.code == Code::Unauthorized && !renewed && self.login.forget(&headers) => {
+                    renewed = true
+                }
+                other => return other,
+            }
+        }
+    }
+
+    fn send<T: DeserializeOwned>(&self, method: &Method, path: &str, shown: &Params, fill: Fill) -> Result<T> {
+        let _turn = self.calls.take(vec![String::new()]);
+        let (call, started) = (format!("{method} {path}"), Instant::now());
+        let response = fill(self.http.request(method.clone(), format!("{}/api2/json{path}", self.endpoint())))?.send();
+        let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());
+        say::trace(format_args!(
+            "{call}{} -> {status} in {} ms",
+            without_secrets(shown),
+            started.elapsed().as_millis()
+        ));
+        let result = response.map_err(|error| self.undelivered(&error, &call)).and_then(|response| {
+            self.answered.store(true, Relaxed);
+            answer::read(response, &call)
+        });
+        result.map_err(|mut error| {
+            if self.endpoint.port().is_none() && matches!(error.failure.code, Code::Unreachable | Code::NotProxmox) {
+                let host = self.endpoint.host_str().unwrap_or_default();
+                error.failure.hint =
+                    Some(format!("this went to port 443, but Proxmox listens on 8006: try https://{host}:8006"));
+            }
+            error
+        })
+    }
+
+    fn undelivered(&self, error: &reqwest::Error, call: &str) -> Error {
+        let cause = root_cause(error);
+        let unreachable = |message| Error::from(Failure::new(Code::Unreachable, message));
+        match self.verifier.refusal() {
+            Some(refusal) => refusal.into(),
+            None if error.is_connect() => {
+                unreachable(format!("cannot reach {}: {cause}", self.endpoint())).retry(Retry::NotSent)
+            }
+            None => unreachable(format!("{call}: no answer: {cause}")).retry(Retry::Lost),
+        }
+    }
+}
+
+type Fill<'a> = &'a dyn Fn(RequestBuilder) -> Result<RequestBuilder>;
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+fn without_secrets(params: &Params) -> String {
+    let show = |(key, value): (&String, &String)| match key.as_str() {
+        "password" | "cipassword" => format!(" {key}=(withheld)"),
+        "url" => format!(" {key}={:?}", value.split('?').next().unwrap_or_default()),
+        _ => format!(" {key}={value:?}"),
+    };
+    params.iter().map(show).collect()
+}

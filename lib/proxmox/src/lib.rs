@@ -1,0 +1,19 @@
+//! A blocking client for the Proxmox VE API: settings, trust, login, calls and tasks. It knows nothing about VMs.
+
+mod answer;
+mod client;
+mod endpoint;
+mod error;
+mod interrupt;
+mod login;
+mod patience;
+mod settings;
+pub mod shared;
+mod task;
+mod tls;
+
+pub use client::{Api, Params, Upload, segment};
+pub use error::{Error, Result, Retry};
+pub use patience::{Backoff, Patience};
+pub use reqwest::Method;
+pub use task::Outcome;

@@ -1,0 +1,132 @@
+//! The connection settings, from the environment. No message here repeats a value, since any may be a secret.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::Url;
+use secrecy::SecretString;
+
+use crate::{Patience, endpoint};
+
+pub struct Settings {
+    pub endpoint: Url,
+    pub credentials: Credentials,
+    pub trust: Trust,
+    pub patience: Patience,
+}
+
+pub enum Credentials {
+    Token(SecretString),
+    Password { user: String, password: SecretString },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Trust {
+    System,
+    CaFile(PathBuf),
+    Fingerprint([u8; 32]),
+    Anyone,
+}
+
+impl Settings {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let text = |name: &str| variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let address = text("PROXMOX_VE_ENDPOINT")
+            .ok_or("PROXMOX_VE_ENDPOINT is not set: export PROXMOX_VE_ENDPOINT=https://HOST:8006")?;
+        let password = variable("PROXMOX_VE_PASSWORD").filter(|password| !password.is_empty());
+        let credentials = match (text("PROXMOX_VE_API_TOKEN"), text("PROXMOX_VE_USERNAME"), password) {
+            (Some(token), ..) => Credentials::Token(bare_token(&token)?.into()),
+            (None, Some(user), Some(password)) if user.contains('@') => {
+                Credentials::Password { user, password: password.trim_end_matches(['\r', '\n']).into() }
+            }
+            (None, Some(_), Some(_)) => return Err("PROXMOX_VE_USERNAME needs its realm, as in root@pam".into()),
+            _ => {
+                return Err("no credentials: export PROXMOX_VE_API_TOKEN='USER@REALM!ID=SECRET', or \
+                             PROXMOX_VE_USERNAME and PROXMOX_VE_PASSWORD"
+                    .into());
+            }
+        };
+        let insecure = match text("PROXMOX_VE_INSECURE").unwrap_or_default().to_ascii_lowercase().as_str() {
+            "1" | "t" | "true" | "yes" => true,
+            "" | "0" | "f" | "false" | "no" => false,
+            _ => return Err("PROXMOX_VE_INSECURE must be true or false".into()),
+        };
+        // The strictest wins, so that a leftover `insecure` cannot undo a pin.
+        let trust = match (text("PROXMOX_VE_FINGERPRINT"), text("PROXMOX_VE_CA_FILE")) {
+            (Some(pin), _) => Trust::Fingerprint(fingerprint(&pin)?),
+            (None, Some(path)) => Trust::CaFile(path.into()),
+            (None, None) if insecure => Trust::Anyone,
+            (None, None) => Trust::System,
+        };
+        let seconds = |name: &str, default: u64| match text(name) {
+            None => Ok(Duration::from_secs(default)),
+            Some(value) => (value.parse().ok().filter(|seconds| *seconds < 1e8))
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .ok_or(format!("{name} must be a number of seconds")),
+        };
+        let tasks = text("PVEPIPE_TASKS_PER_NODE").map_or(Some(4), |count| count.parse().ok().filter(|&n| n > 0));
+        let patience = Patience {
+            fault: seconds("PVEPIPE_RETRY_TIMEOUT", 30)?,
+            lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
+            task: seconds("PVEPIPE_TASK_TIMEOUT", 3600)?,
+            tasks_per_node: tasks.ok_or("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
+        };
+        let endpoint = endpoint::parse(&address).map_err(|cause| format!("PROXMOX_VE_ENDPOINT {cause}"))?;
+        Ok(Self { endpoint, credentials, trust, patience })
+    }
+}
+
+fn bare_token(text: &str) -> Result<&str, &'static str> {
+    let token = text.trim_matches(['"', '\'']).trim_start_matches("Authorization:").trim();
+    let token = token.strip_prefix("PVEAPIToken").map_or(token, |rest| rest.trim_start_matches(['=', ' ']));
+    let secret = token.split_once('@').and_then(|(_, rest)| rest.split_once('!')?.1.split_once('='));
+    match secret {
+        Some((_, secret)) if !secret.is_empty() && token.chars().all(|c| c.is_ascii_graphic()) => Ok(token),
+        _ => Err("PROXMOX_VE_API_TOKEN must have the form USER@REALM!ID=SECRET; in a shell, put it in single quotes"),
+    }
+}
+
+fn fingerprint(text: &str) -> Result<[u8; 32], &'static str> {
+    // `openssl x509 -fingerprint` puts a label in front.
+    let digits = text.rsplit('=').next().unwrap_or(text).replace([':', ' '], "");
+    let bytes = hex::decode(digits).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or("PROXMOX_VE_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as in AB:CD:…")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOKEN: &str = "ops@pve!ci=0f-11";
+
+    fn read(extra: &[(&str, &str)]) -> Result<Settings, String> {
+        let base = [("PROXMOX_VE_ENDPOINT", "pve"), ("PROXMOX_VE_API_TOKEN", TOKEN)];
+        Settings::read(|name| extra.iter().chain(&base).find(|(key, _)| *key == name).map(|(_, v)| v.to_string()))
+    }
+
+    #[test]
+    fn a_token_is_found_in_what_people_paste() {
+        for typed in ["ops@pve!ci=0f-11", "PVEAPIToken=ops@pve!ci=0f-11", "Authorization: PVEAPIToken ops@pve!ci=0f-11"]
+        {
+            assert_eq!(bare_token(typed), Ok(TOKEN));
+            assert_eq!(bare_token(&format!("'{typed}'")), Ok(TOKEN));
+        }
+    }
+
+    #[test]
+    fn a_malformed_token_is_refused_without_being_shown() {
+        for typed in ["0f-11", "ops@pve=0f-11", "ops@pve!ci=0f-11 x"] {
+            let message = read(&[("PROXMOX_VE_API_TOKEN", typed)]).err().unwrap();
+            assert!(message.contains("USER@REALM!ID=SECRET") && !message.contains("0f-11"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_pin_outranks_insecure() {
+        let pin = format!("sha256 Fingerprint={}", ["Ab"; 32].join(":"));
+        let settings = read(&[("PROXMOX_VE_INSECURE", "TRUE"), ("PROXMOX_VE_FINGERPRINT", &pin)]).unwrap();
+        assert_eq!(settings.trust, Trust::Fingerprint([0xab; 32]));
+        assert_eq!(read(&[("PROXMOX_VE_INSECURE", "1")]).unwrap().trust, Trust::Anyone);
+        assert_eq!(read(&[]).unwrap().trust, Trust::System);
+    }
+}

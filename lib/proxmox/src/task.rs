@@ -1,0 +1,137 @@
+//! Waits for a task, and explains one that failed.
+
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use pvepipe_record::{Code, Failure};
+use serde::Deserialize;
+
+use crate::interrupt::Awaited;
+use crate::shared::{Age, Memo, lock};
+use crate::{Api, Backoff, Error, Method, Params, Result, segment};
+
+/// One tool polls at most 100 times a second, however many tasks it waits for.
+const POLL_SPACING: Duration = Duration::from_millis(10);
+
+/// From this many tasks on a node, one listing is asked about them all.
+const MANY: usize = 3;
+
+/// A task that succeeded, with the warnings in its log.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Polling {
+    next: Mutex<Option<Instant>>,
+    active: Memo<String, Vec<ListedTask>>,
+}
+
+#[derive(Deserialize)]
+struct ListedTask {
+    upid: String,
+    endtime: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+struct TaskStatus {
+    status: String,
+    exitstatus: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct LogLine {
+    t: String,
+}
+
+impl Api {
+    /// Sends a write, and waits for its task if it started one.
+    pub fn run(&self, method: Method, path: &str, params: &Params) -> Result<Outcome> {
+        match self.call::<Option<String>>(method, path, params)? {
+            Some(upid) => self.wait(&upid),
+            None => Ok(Outcome::default()),
+        }
+    }
+
+    pub fn wait(&self, upid: &str) -> Result<Outcome> {
+        // The task runs on the node in its id, which need not be the node that was asked.
+        let ["UPID", node, _, _, _, kind, ..] = upid.split(':').collect::<Vec<_>>()[..] else {
+            return Err(Failure::new(Code::NotProxmox, format!("{upid:?} is no task id")).into());
+        };
+        let path = format!("/nodes/{}/tasks/{}", segment(node), segment(upid));
+        let _awaited = Awaited::new(upid);
+        let backoff = Backoff::polls(self.patience.task);
+        let mut looked = Instant::now();
+        while backoff.pause() {
+            let listed = Awaited::count_on(node) >= MANY && self.is_listed_as_running(node, upid, looked);
+            looked = Instant::now();
+            if listed {
+                continue;
+            }
+            self.space_polls();
+            let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;
+            match task.exitstatus.as_deref().unwrap_or("unexpected status") {
+                _ if task.status == "running" => {}
+                "OK" => return Ok(Outcome::default()),
+                exit if exit.starts_with("WARNINGS") => {
+                    let warnings = self.log(&path).into_iter().filter(|line| line.starts_with("WARN"));
+                    return Ok(Outcome { warnings: warnings.collect() });
+                }
+                exit => {
+                    let lines: String = telling(&self.log(&path), exit).map(|line| format!("\n  {line}")).collect();
+                    return Err(Error::from_text(Code::TaskFailed, format!("{kind} on {node} failed: {exit}{lines}")));
+                }
+            }
+        }
+        let waited = self.patience.task.as_secs_f64();
+        let failure = Failure::new(Code::Timeout, format!("the task {upid} is still running after {waited} s"));
+        Err(failure
+            .hint("let it finish or stop it in Proxmox, then run again; PVEPIPE_TASK_TIMEOUT sets the wait")
+            .into())
+    }
+
+    /// The ids of this login's tasks that run on a node, of one kind.
+    pub fn running_tasks(&self, node: &str, kind: &str) -> Result<Vec<String>> {
+        let running = self.active_tasks(node)?.into_iter().filter(|task| task.endtime.is_none());
+        Ok(running.map(|task| task.upid).filter(|upid| upid.split(':').nth(5) == Some(kind)).collect())
+    }
+
+    fn active_tasks(&self, node: &str) -> Result<Vec<ListedTask>> {
+        self.get(&format!("/nodes/{}/tasks", segment(node)), &[("source", "active"), ("limit", "1000")])
+    }
+
+    fn is_listed_as_running(&self, node: &str, upid: &str, since: Instant) -> bool {
+        let listing = self.polling.active.get(node.into(), Age::Since(since), || {
+            self.space_polls();
+            self.active_tasks(node)
+        });
+        listing.is_ok_and(|tasks| tasks.iter().any(|task| task.upid == upid && task.endtime.is_none()))
+    }
+
+    fn space_polls(&self) {
+        let now = Instant::now();
+        let mine = {
+            let mut next = lock(&self.polling.next);
+            let mine = next.map_or(now, |next| next.max(now));
+            *next = Some(mine + POLL_SPACING);
+            mine
+        };
+        thread::sleep(mine - now);
+    }
+
+    /// The log only adds detail, so failing to read it must not hide the task's own result.
+    fn log(&self, task_path: &str) -> Vec<String> {
+        let lines: Vec<LogLine> = self.get(&format!("{task_path}/log"), &[("limit", "50000")]).unwrap_or_default();
+        lines.into_iter().map(|line| line.t.trim().to_owned()).collect()
+    }
+}
+
+/// The last lines of a log that are not progress, and do not repeat the exit status.
+fn telling<'a>(log: &'a [String], exit: &str) -> impl Iterator<Item = &'a String> + use<'a> {
+    let noise = |line: &str| line.is_empty() || line.contains("....") || line.contains("%)") || line.ends_with(exit);
+    let lines: Vec<_> = log.iter().filter(|line| !noise(line)).collect();
+    let skipped = lines.len().saturating_sub(6);
+    lines.into_iter().skip(skipped)
+}
