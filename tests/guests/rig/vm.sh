@@ -1,0 +1,53 @@
+# shellcheck shell=bash disable=SC2154 # rig.sh sets the rig_ variables.
+# A VM is the folder $rig_dir/NAME: config.json as Proxmox has it, SLOT.qcow2 and SLOT.iso, and console.log.
+# A test may change any of them while the VM is off.
+
+# rig_define NAME [DUMP]: the VM as `pve-sim --dump` left it, with its very seed. Its boot disk holds the rig's image.
+rig_define() {
+    local vm=$rig_dir/$1 dump=${2:-$rig_dir/dump} slot kind source
+    mkdir -p "$vm"
+    jq -e --arg name "$1" '.vms[] | select(.config.name == $name) | .config' "$dump/snapshot.json" >"$vm/config.json"
+    jq -r -L "$rig_here" --arg name "$1" 'include "vm"; media($name)' "$dump/snapshot.json" >"$vm/media"
+    while read -r slot kind source; do
+        case $kind in
+        iso) cp "$dump/$source" "$vm/$slot.iso" ;;
+        root) qemu-img create -q -f qcow2 -F qcow2 -b "$rig_image" "$vm/$slot.qcow2" "$source" ;;
+        blank) qemu-img create -q -f qcow2 "$vm/$slot.qcow2" "$source" ;;
+        esac
+    done <"$vm/media"
+}
+
+# rig_edit NAME JQ_FILTER: changes the VM's config.
+rig_edit() {
+    jq "$2" "$rig_dir/$1/config.json" >"$rig_dir/$1/config.new"
+    mv "$rig_dir/$1/config.new" "$rig_dir/$1/config.json"
+}
+
+# rig_boot NAME [QEMU_ARGUMENT...]: starts the VM, under emulation, and returns.
+rig_boot() {
+    local vm=$rig_dir/$1 hardware
+    shift
+    jq -r -L "$rig_here" 'include "vm"; qemu_arguments' "$vm/config.json" >"$vm/arguments"
+    mapfile -t hardware <"$vm/arguments"
+    printf '#!/bin/sh\nexec ip link set "%s" master rig0 up\n' "\$1" >"$vm/ifup"
+    chmod +x "$vm/ifup"
+    : >"$vm/console.log"
+    (cd "$vm" && exec nice -n 15 qemu-system-x86_64 -accel tcg -cpu Westmere -nodefaults -display none \
+        -serial file:console.log -device virtio-rng-pci "${hardware[@]}" "$@" </dev/null) &
+    echo $! >"$vm/pid"
+}
+
+rig_is_off() {
+    ! kill -0 "$(cat "$rig_dir/$1/pid")" 2>/dev/null
+}
+
+# rig_stop NAME: pulls the plug.
+rig_stop() {
+    rig_is_off "$1" || kill "$(cat "$rig_dir/$1/pid")"
+    rig_until 120 "$1 to stop" rig_is_off "$1"
+}
+
+# rig_console_shows NAME TEXT
+rig_console_shows() {
+    grep -qaF -- "$2" "$rig_dir/$1/console.log"
+}
