@@ -24,7 +24,7 @@ pub use image::{Compression, Image, Transfer};
 pub use nic::{Address, Nic};
 pub use options::{Scalar, why_not_an_option};
 pub use parse::suggestion;
-pub use qfence::{Qfence, Voter};
+pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
 pub use status::{Action, Change, Effect, Note, Phase, Power, Problem, RecordError, Status};
 
