@@ -1,0 +1,84 @@
+//! Variables in, one entry per raft voter out.
+
+mod advice;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod variables;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::Parser;
+use pvepipe_filter::input::Objects;
+use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, cli, print_line, say};
+use serde_json::{Map, Value, json};
+
+use topology::Topology;
+use variables::Variables;
+
+const EXAMPLE: &str = r#"Example:
+  echo '{"sites": {"dc1": "10.0.0.1/24", "dc2": "10.0.0.2/24"}, "witness_peer": "witness=10.0.0.5:7000"}' |
+    qfence-peers | jq -r .peers"#;
+
+/// Compute qfence's raft peer list, and print one entry per voter (offline)
+///
+/// It reads the variables of the site, witness or qfence flow, as one JSON object. Entries come sorted by id. Each has
+/// id, voter (site or witness), name (the VM's), ip, peer (id=ip:port), peers (the whole list), create (whether these
+/// variables make its VM), address, node, bind and ssh_endpoint (each null where not given), and the variables.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLE)]
+struct Cli {
+    #[command(flatten)]
+    verbosity: cli::Verbosity,
+}
+
+fn main() -> ExitCode {
+    cli::parse::<Cli>().verbosity.start("qfence-peers");
+    if io::stdin().is_terminal() {
+        eprintln!("qfence-peers reads variables, as JSON, from stdin. `--help` says more.\n\n{EXAMPLE}");
+        return EXIT_USAGE.into();
+    }
+    let mut exit = ExitCode::SUCCESS;
+    for object in Objects::new(io::stdin()) {
+        match object.map(print_entries) {
+            Ok(Ok(())) => {}
+            Ok(Err(problems)) => {
+                problems.iter().for_each(|problem| say::error("", problem));
+                exit = EXIT_FAILED.into();
+            }
+            Err(cause) => {
+                say::error("stdin", cause);
+                return EXIT_USAGE.into();
+            }
+        }
+    }
+    exit
+}
+
+fn print_entries(mut object: Map<String, Value>) -> Result<(), Vec<String>> {
+    // Connection settings never go down the pipe.
+    object.retain(|name, value| !name.starts_with("proxmox_") && !value.is_null());
+    let variables = Variables::from_json(&object).map_err(|problem| vec![problem])?;
+    let topology = Topology::new(&variables)?;
+    advice::warnings(&topology, &variables).iter().for_each(|warning| say::warn("", warning));
+    let peers = topology.peers();
+    for member in &topology.members {
+        let entry = json!({
+            "id": member.id,
+            "voter": member.voter,
+            "name": member.name(),
+            "ip": member.raft.ip(),
+            "peer": member.peer(),
+            "peers": peers,
+            "create": member.create,
+            "address": member.address,
+            "node": member.node,
+            "bind": member.bind,
+            "ssh_endpoint": member.ssh_endpoint,
+            "variables": object,
+        });
+        print_line(&entry.to_string());
+    }
+    Ok(())
+}
