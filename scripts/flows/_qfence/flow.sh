@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154
+# What the site, witness and qfence flows share: they differ only in their variables and outputs.
+
+front() {
+  need_tools qfence-peers ci-render
+  stage peers qfence-peers "${verbosity[@]}" |
+    stage vms jq -c -f "$flows/_qfence/vms.jq" |
+    stage render ci-render "${verbosity[@]}"
+}
+
+# qfence_outputs FILTER: FILTER picks the flow's own from among them.
+qfence_outputs() {
+  local entries
+  entries=$(qfence-peers -q) || return
+  { emit "$entries" | jq -s . && emit "$entries" | jq -f "$flows/_qfence/vms.jq" | jq -s .; } |
+    jq -s -L "$flows" -f "$flows/_qfence/outputs.jq" | jq "$1"
+}
+
+# Prints a record for every voter, also for those that another run made, with just what it takes to reach it.
+all_voters() {
+  ((${#targets[@]} == 0)) || die "$verb is for all voters, and does not take -target"
+  variables | qfence-peers -q | jq -c -f "$flows/_qfence/voters.jq"
+}
+
+# on_guests RECORDS STEP ARGUMENT...: the user's stdin is the step's descriptor 3.
+on_guests() {
+  local wanted=$1 step=$2 vms
+  shift 2
+  # Host keys are filed by instance, which only Proxmox knows.
+  vms=$(list_vms) || return
+  wanted=$(emit "$wanted" | jq -c -L "$flows" --slurpfile vms <(emit "$vms") -f "$flows/_qfence/instances.jq") || return
+  "$steps/$step" "${verbosity[@]}" -- "$@" 3<&0 < <(emit "$wanted") >/dev/null
+}
+
+verb_source() {
+  local wanted
+  (($# == 0)) || die "source takes no operand: it clones qfence_repo_url"
+  wanted=$(verbosity=(-q) && records "${target_flags[@]}") && on_guests "$wanted" source
+}
+
+verb_keyring() {
+  local wanted file=${1-}
+  (($# == 1)) || die "keyring takes one file" "pvepipe $flow keyring cluster.keys, or - for stdin"
+  [[ $file != - && $file != /dev/stdin ]] || file=/dev/fd/3
+  wanted=$(verbosity=(-q) && records "${target_flags[@]}") && on_guests "$wanted" keyring "$file"
+}
+
+verb_tls() {
+  local voters
+  (($# == 1)) || die "tls takes one folder" "it holds ca.crt, and ID.crt and ID.key for every voter"
+  voters=$(all_voters) && on_guests "$voters" tls "$1"
+}
+
+verb_quorum() {
+  local voters
+  (($# <= 1)) || die "quorum leaves out one voter at most"
+  voters=$(all_voters | jq -c --arg out "${1-}" 'select(.name != $out and .cloud_init.qfence.id != $out)') || return
+  on_guests "$voters" quorum "$@"
+}

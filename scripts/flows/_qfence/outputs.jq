@@ -1,0 +1,14 @@
+# The outputs of all three flows, from [the entries of qfence-peers, the flow's records].
+include "_common/hosts";
+
+. as [$entries, $records]
+| {
+    site_addresses: ($entries | map(select(.voter == "site").peer)),
+    witness_peer: ($entries[] | select(.voter == "witness").peer),
+    raft_peers: $entries[0].peers,
+    ansible_inventory: ($records
+      | {sites: map(select(.cloud_init.qfence.voter == "site")), witness: map(select(.cloud_init.qfence.voter == "witness"))}
+      | with_entries(select(.value != []))
+      | ansible_inventory),
+    ssh_config: ($records | ssh_config)
+  }

@@ -1,0 +1,6 @@
+# shellcheck shell=bash disable=SC2034,SC2154 source-path=SCRIPTDIR source=../_qfence/flow.sh
+. "$flows/_qfence/flow.sh"
+
+outputs() {
+  qfence_outputs 'del(.witness_peer)'
+}
