@@ -1,4 +1,4 @@
-# In this folder: pvepipe qfence apply
+# pvepipe qfence apply -var-file examples/qfence/qfence.tfvars
 template_vm_id = 9000
 
 sites      = { east = "10.20.0.11/24", west = "10.20.0.12/24" }

@@ -1,4 +1,4 @@
-# In this folder: pvepipe witness apply
+# pvepipe witness apply -var-file examples/qfence/witness.tfvars
 target_node    = "pve3"
 template_vm_id = 9000
 

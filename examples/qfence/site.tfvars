@@ -1,6 +1,6 @@
-# One run for each site, with the same `sites` in both. In this folder:
-#   pvepipe site apply
-#   pvepipe site apply -var target_node=pve2 -var 'create_sites=["west"]'
+# One run for each site, with the same `sites` in both.
+#   pvepipe site apply -var-file examples/qfence/site.tfvars
+#   pvepipe site apply -var-file examples/qfence/site.tfvars -var target_node=pve2 -var 'create_sites=["west"]'
 target_node    = "pve1"
 create_sites   = ["east"]
 template_vm_id = 9000
