@@ -1,0 +1,129 @@
+//! `/access` and `/cluster`.
+
+use super::{merge, nodes, qemu};
+use crate::TagAccess;
+use crate::call::Call;
+use crate::error::{ApiError, Outcome};
+use crate::locks::hold;
+use crate::model::{Guest, State};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub fn ticket(call: &Call) -> Outcome {
+    let user = match call.text("username") {
+        user if user.contains('@') => user.to_owned(),
+        user => format!("{user}@{}", call.text("realm")),
+    };
+    let login = hold(&call.world.accounts).log_in(&user, call.text("password"));
+    let (ticket, csrf_token) = login.ok_or(ApiError::new(401, "authentication failure"))?;
+    Ok(json!({"username": user, "ticket": ticket, "CSRFPreventionToken": csrf_token, "cap": {}, "clustername": "sim"}))
+}
+
+pub fn permissions(call: &Call) -> Outcome {
+    if call.get("userid").is_some_and(|user| user != call.who.id) {
+        call.need("/access", "Sys.Audit")?;
+    }
+    let state = call.state();
+    let on = |path: &str| {
+        let pool = path.strip_prefix("/vms/").and_then(|vmid| state.pool_of(vmid.parse().ok()?));
+        let through_pool = pool.into_iter().flat_map(|pool| call.who.privileges(&format!("/pool/{pool}")));
+        through_pool.map(|(name, _)| (name, 0)).chain(call.who.privileges(path)).collect::<BTreeMap<_, _>>()
+    };
+    if let Some(path) = call.get("path") {
+        return Ok(json!({path: on(path)}));
+    }
+    let roots = ["/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"];
+    let mut paths: BTreeSet<String> = roots.map(Into::into).into();
+    paths.extend(call.who.acl.iter().map(|grant| grant.path.clone()));
+    paths.extend(
+        state.guests().iter().filter(|(_, guest)| guest.pool.is_some()).map(|(vmid, _)| format!("/vms/{vmid}")),
+    );
+    let held = paths.iter().map(|path| (path, on(path))).filter(|(_, privileges)| !privileges.is_empty());
+    Ok(json!(held.collect::<BTreeMap<_, _>>()))
+}
+
+/// For listings, which hold the state and so cannot use [`Call::may`].
+pub fn may_audit(call: &Call, vmid: u32, guest: &Guest) -> bool {
+    call.who.has(&format!("/vms/{vmid}"), "VM.Audit")
+        || guest.pool.as_ref().is_some_and(|pool| call.who.has(&format!("/pool/{pool}"), "VM.Audit"))
+}
+
+/// The part of a guest's row that comes from pvestatd, and so lags.
+pub fn guest_row(state: &State, vmid: u32, guest: &Guest) -> Value {
+    let kind = if guest.container { "lxc" } else { "qemu" };
+    let row =
+        json!({"id": format!("{kind}/{vmid}"), "type": kind, "vmid": vmid, "node": guest.node, "status": "unknown"});
+    match state.listed_stats(vmid, &guest.node) {
+        Some(stats) => merge(
+            merge(row, qemu::listing::usage(stats)),
+            json!({"template": u8::from(stats.template), "maxcpu": stats.cpus}),
+        ),
+        None => row,
+    }
+}
+
+pub fn resources(call: &Call) -> Outcome {
+    let wants = |kind| call.get("type").is_none_or(|wanted| wanted == kind);
+    let sees_pool = |pool: &&String| call.who.has(&format!("/pool/{pool}"), "Pool.Audit");
+    let (state, cluster) = (call.state(), &call.world.cluster);
+    let pools = cluster.pools.iter().filter(sees_pool).filter(|_| wants("pool"));
+    let mut rows: Vec<Value> =
+        pools.map(|pool| json!({"id": format!("/pool/{pool}"), "type": "pool", "pool": pool})).collect();
+    for (&vmid, guest) in state.guests().iter().filter(|(vmid, guest)| wants("vm") && may_audit(call, **vmid, guest)) {
+        let ha = guest.ha.then_some(if guest.running { "started" } else { "stopped" });
+        let tags = guest.get("tags").filter(|tags| *tags != " ");
+        let fresh = json!({"tags": tags, "lock": guest.get("lock"), "pool": guest.pool.as_ref().filter(sees_pool), "hastate": ha});
+        rows.push(merge(guest_row(&state, vmid, guest), fresh));
+    }
+    rows.extend(cluster.nodes.iter().filter(|_| wants("node")).map(|node| nodes::row(call, &state, node)));
+    for storage in cluster
+        .storages
+        .iter()
+        .filter(|storage| wants("storage") && call.who.has(&format!("/storage/{}", storage.name), "Datastore.Audit"))
+    {
+        rows.extend(cluster.nodes.iter().filter(|node| storage.is_on(&node.name)).map(|node| json!({
+            "id": format!("storage/{}/{}", node.name, storage.name), "type": "storage", "storage": storage.name, "node": node.name,
+            "plugintype": storage.type_name(), "content": storage.content.join(","), "shared": u8::from(storage.shared()),
+            "status": if state.offline.contains_key(&node.name) { "unknown" } else { "available" },
+            "maxdisk": storage.capacity(), "disk": state.used(&node.name, storage),
+        })));
+    }
+    Ok(rows.into())
+}
+
+pub fn status(call: &Call) -> Outcome {
+    let (state, nodes) = (call.state(), &call.world.cluster.nodes);
+    let cluster = json!({"id": "cluster", "type": "cluster", "name": "sim", "nodes": nodes.len(), "version": nodes.len(), "quorate": u8::from(state.quorate)});
+    let members = nodes.iter().zip(1..).map(|(node, number)| json!({
+        "id": format!("node/{}", node.name), "type": "node", "name": node.name, "nodeid": number, "level": "",
+        "ip": format!("127.0.1.{number}"), "local": u8::from(number == 1), "online": u8::from(!state.offline.contains_key(&node.name)),
+    }));
+    Ok(std::iter::once(cluster).chain(members).collect())
+}
+
+pub fn next_id(call: &Call) -> Outcome {
+    let state = call.state();
+    let free = |vmid: &u32| !state.guests().contains_key(vmid);
+    match call.number("vmid") {
+        Some(vmid) if !free(&vmid) => Err(ApiError::parameter("vmid", format!("VM {vmid} already exists"))),
+        asked => Ok(json!(asked.or_else(|| (100..1_000_000).find(free)).map(|vmid| vmid.to_string()))),
+    }
+}
+
+pub fn options(call: &Call) -> Outcome {
+    let state = call.state();
+    let policy = &state.tags;
+    let style = json!({"case-sensitive": policy.case_sensitive.then_some(1), "ordering": policy.keep_order.then_some("config")});
+    let style = (policy.case_sensitive || policy.keep_order).then(|| merge(json!({}), style));
+    let public = merge(json!({"allowed-tags": qemu::tags::allowed(call, &state)}), json!({"tag-style": style}));
+    if !call.who.has("/", "Sys.Audit") {
+        return Ok(public);
+    }
+    let access = (policy.user_allow != TagAccess::Free)
+        .then(|| json!({"user-allow": policy.user_allow, "user-allow-list": policy.allow_list}));
+    let registered = Some(&policy.registered).filter(|tags| !tags.is_empty());
+    Ok(merge(
+        public,
+        json!({"keyboard": "en-us", "mac_prefix": "BC:24:11", "user-tag-access": access, "registered-tags": registered}),
+    ))
+}

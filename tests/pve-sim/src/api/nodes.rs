@@ -1,0 +1,79 @@
+//! Nodes and their bridges.
+
+use super::merge;
+use crate::call::Call;
+use crate::error::{ApiError, Outcome};
+use crate::model::State;
+use crate::{Bridge, BridgeKind, MIB, Node};
+use serde_json::{Value, json};
+
+fn release(call: &Call) -> (&'static str, &'static str) {
+    if call.is_v9() { ("9.2", "9.2.11") } else { ("8.4", "8.4.21") }
+}
+
+pub fn version(call: &Call) -> Outcome {
+    let (release, version) = release(call);
+    Ok(json!({"release": release, "version": version, "repoid": "0000000000000000"}))
+}
+
+pub fn row(call: &Call, state: &State, node: &Node) -> Value {
+    let online = !state.offline.contains_key(&node.name);
+    let row = json!({"id": format!("node/{}", node.name), "type": "node", "node": node.name, "level": "", "status": if online { "online" } else { "offline" }});
+    match online && call.who.has(&format!("/nodes/{}", node.name), "Sys.Audit") {
+        true => merge(
+            row,
+            json!({"maxcpu": node.cpus, "maxmem": node.memory_mib * MIB, "cpu": 0.01, "mem": 2048 * MIB, "uptime": 86400}),
+        ),
+        false => row,
+    }
+}
+
+pub fn list(call: &Call) -> Outcome {
+    let state = call.state();
+    // Proxmox's order is arbitrary, so it had better not look sorted.
+    Ok(call.world.cluster.nodes.iter().rev().map(|node| row(call, &state, node)).collect())
+}
+
+pub fn status(call: &Call) -> Outcome {
+    let node = call.world.cluster.node(&call.node).cloned().unwrap_or_default();
+    let (total, used) = (node.memory_mib * MIB, node.memory_mib.min(2048) * MIB);
+    Ok(json!({
+        "pveversion": format!("pve-manager/{}/0000000000000000", release(call).1), "uptime": 86400, "cpu": 0.01,
+        "cpuinfo": {"cpus": node.cpus, "cores": node.cpus, "sockets": 1}, "memory": {"total": total, "used": used, "free": total - used},
+    }))
+}
+
+pub fn network(call: &Call) -> Outcome {
+    let wanted = call.get("type");
+    if !call.is_v9() && matches!(wanted, Some("fabric" | "include_sdn")) {
+        return Err(ApiError::parameter(
+            "type",
+            format!("value '{}' does not have a value in the enumeration", call.text("type")),
+        ));
+    }
+    let listed = |kind: &str| match (wanted, kind) {
+        (None, _) => kind != "vnet",
+        (Some("include_sdn"), _) | (Some("any_local_bridge"), "bridge" | "OVSBridge") => true,
+        (Some("any_bridge"), _) => kind != "eth",
+        (Some(wanted), _) => wanted == kind,
+    };
+    // A right on one of a bridge's VLANs is enough to see the bridge.
+    let visible = |bridge: &&Bridge| {
+        let (path, vlans) = (bridge.acl_path(), bridge.acl_path() + "/");
+        let vlans = call.who.acl.iter().map(|grant| &grant.path).filter(|granted| granted.starts_with(&vlans));
+        vlans.chain([&path]).any(|path| call.need(path, "SDN.Audit|SDN.Use").is_ok())
+    };
+    let bridges = call.world.cluster.node(&call.node).into_iter().flat_map(|node| &node.bridges).filter(visible);
+    let interfaces = bridges.map(|bridge| match bridge.kind {
+        BridgeKind::Linux => (bridge.name.as_str(), "bridge"),
+        BridgeKind::Ovs => (bridge.name.as_str(), "OVSBridge"),
+        BridgeKind::Vnet { .. } => (bridge.name.as_str(), "vnet"),
+    });
+    let rows = interfaces.chain([("eno1", "eth")]).filter(|(_, kind)| listed(kind)).map(|(name, kind)| match kind {
+        "vnet" => json!({"iface": name, "type": kind, "active": "1"}),
+        _ => {
+            json!({"iface": name, "type": kind, "active": 1, "autostart": 1, "method": "manual", "families": ["inet"]})
+        }
+    });
+    Ok(rows.collect())
+}

@@ -1,0 +1,171 @@
+//! Making the volume that a drive line asks for.
+
+use crate::call::Call;
+use crate::error::{Outcome, die};
+use crate::model::{Config, Disk, Drive, NewDisk, Volid, drives};
+use crate::{Content, GIB, LATENCY, MIB, transfer_time};
+use std::time::Duration;
+
+/// Runs `make`, and frees the volumes that it notes if it fails.
+pub fn with_clean_up<T>(job: &Call, make: impl FnOnce(&mut Vec<Volid>) -> Outcome<T>) -> Outcome<T> {
+    let mut made = Vec::new();
+    let outcome = make(&mut made);
+    if outcome.is_err() && !job.was_killed() {
+        made.iter().for_each(|volid| job.state().free(&job.node, volid));
+    }
+    outcome
+}
+
+/// The line to store for `key`, beside the drives in `config`.
+pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &mut Vec<Volid>) -> Outcome<String> {
+    let attached =
+        drives(config).into_iter().find(|(slot, other)| drive.is_cloudinit() && slot != key && other.is_cloudinit());
+    if let Some((slot, _)) = attached {
+        die!("{key} - cloud-init drive is already attached at '{slot}'");
+    }
+    let (format, source) = (drive.options.remove("format"), drive.options.remove("import-from"));
+    let (volid, size) = match (drive.allocation(), drive.volid()) {
+        (Some((storage, gib)), _) => {
+            let storage = storage.unwrap_or(job.text("storage"));
+            match source {
+                Some(source) => import(job, &source, storage, format.as_deref(), made)
+                    .map_err(|error| error.prefixed(&format!("cannot import from '{source}' - ")))?,
+                None => blank(job, key, storage, format.as_deref(), gib, made)?,
+            }
+        }
+        (None, Some(volid)) if volid.name == "cloudinit" => {
+            drive.set("media", "cdrom");
+            (cloudinit(job, &volid.storage, job.vmid, format.as_deref(), made)?, 0)
+        }
+        (None, Some(volid)) => {
+            job.state().storage_on(&job.node, &volid.storage)?;
+            let Some(size) = job.state().volume_size(&job.node, &volid) else {
+                die!("volume '{volid}' does not exist")
+            };
+            (volid, size)
+        }
+        (None, None) => return Ok(drive.print()),
+    };
+    drive.file = volid.to_string();
+    if size > 0 {
+        drive.set("size", &size.to_string());
+    }
+    if made.contains(&volid) {
+        job.log(format!("{key}: successfully created disk '{}'", drive.print()));
+    }
+    Ok(drive.print())
+}
+
+pub fn allocate(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<Volid> {
+    let volid = job.state().allocate(&job.node, new)?;
+    made.push(volid.clone());
+    Ok(volid)
+}
+
+fn blank(
+    job: &Call,
+    key: &str,
+    storage: &str,
+    format: Option<&str>,
+    gib: f64,
+    made: &mut Vec<Volid>,
+) -> Outcome<(Volid, u64)> {
+    let size = match key {
+        "efidisk0" => 528 * 1024,
+        "tpmstate0" => 4 * MIB,
+        _ => (gib * GIB as f64) as u64,
+    };
+    if size == 0 {
+        die!("unable to create image: the size may not be zero");
+    }
+    let disk = Disk { size, data: 0, content: Content::Blank };
+    Ok((
+        allocate(job, NewDisk { storage, owner: job.vmid, format: format.unwrap_or("raw"), base: None, disk }, made)?,
+        size,
+    ))
+}
+
+pub fn cloudinit(job: &Call, storage: &str, owner: u32, format: Option<&str>, made: &mut Vec<Volid>) -> Outcome<Volid> {
+    let format = format.unwrap_or(if job.state().storage(storage)?.holds_files() { "qcow2" } else { "raw" });
+    let disk = Disk { size: 4 * MIB, data: 0, content: Content::CloudInit };
+    allocate(job, NewDisk { storage, owner, format, base: None, disk }, made)
+}
+
+/// What a copy of a disk or of a file to import would hold.
+pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
+    let state = job.state();
+    if let Some(disk) = state.disk(&job.node, source) {
+        return Ok(Disk {
+            content: Content::Copy { from: source.to_string(), of: disk.content.clone().into() },
+            ..*disk
+        });
+    }
+    let (Some(blob), Some(size)) = (state.file(&job.node, source), state.volume_size(&job.node, source)) else {
+        die!("could not get size of {source}");
+    };
+    let content = match blob.sha256() {
+        sha256 if sha256 == "partial" || blob.virtual_size.is_some() != (source.format() == "qcow2") => {
+            Content::Garbage
+        }
+        sha256 => Content::Image { file: source.to_string(), sha256 },
+    };
+    Ok(Disk { size, data: blob.size, content })
+}
+
+/// Copies in full, falling back to the storage's own format. Returns the new volume and its real size.
+pub fn copy(
+    job: &Call,
+    source: &Volid,
+    storage: &str,
+    owner: u32,
+    format: Option<&str>,
+    made: &mut Vec<Volid>,
+) -> Outcome<(Volid, u64)> {
+    let (mut disk, target) = (read(job, source)?, job.state().storage_on(&job.node, storage)?);
+    let format = Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw");
+    let unfinished = Disk { content: Content::Garbage, ..disk };
+    let volid = allocate(job, NewDisk { storage, owner, format, base: None, disk: unfinished }, made)?;
+    job.work(transfer_time(disk.data, LATENCY.copy_rate))?;
+    // Like qemu-img's, this progress fills the log's first page.
+    (0..=100).for_each(|percent| {
+        job.log(format!(
+            "transferred {} MiB of {} MiB ({percent}.00%)",
+            disk.size / MIB * percent / 100,
+            disk.size / MIB
+        ))
+    });
+    let size = target.rounded(disk.size);
+    disk.size = size;
+    job.state().put_disk(&job.node, &volid, disk)?;
+    Ok((volid, size))
+}
+
+fn import(
+    job: &Call,
+    source: &str,
+    storage: &str,
+    format: Option<&str>,
+    made: &mut Vec<Volid>,
+) -> Outcome<(Volid, u64)> {
+    let Some(source) = Volid::parse(source) else { die!("could not get file size of {source}") };
+    if source.is_cloudinit() {
+        die!("cannot import from cloudinit disk");
+    }
+    read(job, &source)?;
+    let owner = source.owner().filter(|owner| *owner != job.vmid);
+    if let Some(owner) =
+        owner.filter(|owner| job.state().guests().get(owner).is_some_and(|guest| guest.node != job.node))
+    {
+        die!("owner VM {owner} not on local node");
+    }
+    let _source_lock = owner.map(|owner| job.lock_file(owner, 1, 3 * LATENCY.lock_wait)).transpose()?;
+    copy(job, &source, storage, job.vmid, format, made)
+}
+
+/// How long the imports among these settings will take.
+pub fn import_time(call: &Call, settings: &Config) -> Duration {
+    let data = drives(settings)
+        .into_iter()
+        .filter_map(|(_, drive)| Some(read(call, &Volid::parse(drive.get("import-from")?)?).ok()?.data));
+    transfer_time(data.sum(), LATENCY.copy_rate)
+}

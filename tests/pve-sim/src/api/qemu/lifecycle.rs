@@ -1,0 +1,130 @@
+//! Resize, template, cloud-init regeneration and destroy.
+
+use crate::LATENCY;
+use crate::call::Call;
+use crate::error::{Outcome, die};
+use crate::model::{Drive, Guest, drives, format_size, parse_size};
+use serde_json::Value;
+
+pub fn resize(call: &Call) -> Outcome {
+    call.refuse_unless_root(&["skiplock"])?;
+    call.fork("resize", call.vmid, |job| {
+        let _lock = job.lock_vm()?;
+        let (vm, slot, asked) = (job.vm()?, job.text("disk"), job.text("size"));
+        vm.check_digest(job.get("digest"))?;
+        if !job.flag("skiplock") {
+            vm.check_unlocked()?;
+        }
+        let Some(mut drive) = vm.get(slot).map(Drive::parse) else { die!("disk '{slot}' does not exist") };
+        let Some(volid) = drive.volid().filter(|_| !drive.is_cdrom()) else { die!("you can't resize a cdrom") };
+        job.need_on_storage(&volid.storage, "Datastore.AllocateSpace")?;
+        let Some(mut disk) = job.state().disk(&job.node, &volid).cloned() else {
+            die!("Could not determine current size of volume '{volid}'")
+        };
+        let size = parse_size(asked).unwrap_or(0).saturating_add(if asked.starts_with('+') { disk.size } else { 0 });
+        if size < disk.size {
+            die!("shrinking disks is not supported");
+        }
+        job.work(LATENCY.resize)?;
+        if size == disk.size {
+            return Ok(());
+        }
+        let mut state = job.state();
+        let storage = state.storage(&volid.storage)?;
+        if !storage.thin {
+            state.check_room(&job.node, &storage, size - disk.size)?;
+        }
+        disk.size = storage.rounded(size);
+        state.put_disk(&job.node, &volid, disk)?;
+        state.check_writable(&job.node, job.vmid)?;
+        drive.set("size", &format_size(size));
+        state.update(job.vmid, |vm| drop(vm.config.insert(slot.into(), drive.print())))
+    })
+}
+
+fn convertible(call: &Call) -> Outcome<()> {
+    let vm = call.vm()?;
+    vm.check_unlocked()?;
+    if vm.is_template() && call.get("disk").is_none() {
+        die!("you can't convert a template to a template");
+    }
+    if vm.running {
+        die!("you can't convert a VM to template if VM is running");
+    }
+    Ok(())
+}
+
+pub fn template(call: &Call) -> Outcome {
+    convertible(call)?;
+    call.fork("qmtemplate", call.vmid, |job| {
+        let _lock = job.lock_vm()?;
+        convertible(job)?;
+        job.state().check_writable(&job.node, job.vmid)?;
+        // The flag is written first, so a failure leaves a template whose disks are not converted.
+        job.state().update(job.vmid, |vm| drop(vm.config.insert("template".into(), "1".into())))?;
+        job.work(LATENCY.template)?;
+        job.state().edit(job.vmid, |vm, state| {
+            for (key, mut drive) in
+                drives(&vm.config).into_iter().filter(|(key, _)| job.get("disk").is_none_or(|only| only == key))
+            {
+                if let Some(volid) = drive.volid().filter(|volid| !drive.is_cdrom() && !volid.is_base()) {
+                    drive.file = state.make_base(&job.node, &volid)?.to_string();
+                    vm.config.insert(key, drive.print());
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+pub fn regenerate_cloudinit(call: &Call) -> Outcome {
+    let _lock = call.lock_vm()?;
+    call.vm()?.check_unlocked()?;
+    Ok(Value::Null)
+}
+
+fn destroyable(call: &Call) -> Outcome<Guest> {
+    let (vm, vmid) = (call.vm()?, call.vmid);
+    vm.check_unprotected(&format!("can't remove VM {vmid}"))?;
+    if vm.ha && !call.flag("purge") {
+        die!("unable to remove VM {vmid} - used in HA resources and purge parameter not set.");
+    }
+    if vm.running {
+        die!("VM {vmid} is running - destroy failed");
+    }
+    Ok(vm)
+}
+
+pub fn destroy(call: &Call) -> Outcome {
+    call.refuse_unless_root(&["skiplock"])?;
+    destroyable(call)?;
+    call.fork("qmdestroy", call.vmid, |job| {
+        let _lock = job.lock_vm()?;
+        let vm = destroyable(job)?;
+        if !job.flag("skiplock") {
+            vm.check_unlocked()?;
+        }
+        let mut own = vm.volumes();
+        own.retain(|volid| volid.owner() == Some(job.vmid));
+        if let Some(base) = own.iter().find(|volid| job.state().has_linked_clones(&job.node, volid)) {
+            die!("base volume '{base}' is still in use by linked cloned");
+        }
+        job.work(LATENCY.destroy * 3 / 4)?;
+        let mut state = job.state();
+        state.check_writable(&job.node, job.vmid)?;
+        for storage in job.world.cluster.storages.iter().filter(|_| job.flag("destroy-unreferenced-disks")) {
+            own.extend(state.disks(&job.node, &storage.name, Some(job.vmid)).into_iter().map(|(volid, _)| volid));
+        }
+        for volid in &own {
+            match state.storage_on(&job.node, &volid.storage) {
+                Ok(_) => state.free(&job.node, volid),
+                Err(error) => job.warn(&format!("Could not remove disk '{volid}', check manually: {}", error.text())),
+            }
+        }
+        state.update(job.vmid, |vm| *vm = Guest::locked(&job.node, "destroyed"))?;
+        drop(state);
+        let rest = job.work(LATENCY.destroy / 4);
+        job.state().remove(job.vmid);
+        rest
+    })
+}

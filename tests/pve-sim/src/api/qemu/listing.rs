@@ -1,0 +1,78 @@
+//! Reading VMs.
+
+use crate::api::cluster::may_audit;
+use crate::api::merge;
+use crate::call::Call;
+use crate::error::{Outcome, die};
+use crate::model::{Guest, Stats};
+use crate::schema;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+pub fn usage(stats: &Stats) -> Value {
+    json!({
+        "name": stats.name, "status": if stats.running { "running" } else { "stopped" }, "uptime": u8::from(stats.running),
+        "maxmem": stats.memory, "maxdisk": stats.disk, "mem": 0, "cpu": 0, "disk": 0, "netin": 0, "netout": 0, "diskread": 0, "diskwrite": 0,
+    })
+}
+
+fn row(vmid: u32, vm: &Guest) -> Value {
+    let stats = vm.stats(vmid);
+    merge(
+        usage(&stats),
+        json!({
+            "vmid": vmid, "cpus": stats.cpus, "template": stats.template.then_some(1), "tags": vm.get("tags"), "lock": vm.get("lock"),
+            "pid": vm.running.then_some(vmid % 30_000 + 1000), "serial": vm.get("serial0").map(|_| 1),
+        }),
+    )
+}
+
+pub fn list(call: &Call) -> Outcome {
+    let state = call.state();
+    let visible = state.vms_on(&call.node).filter(|(vmid, vm)| may_audit(call, *vmid, vm));
+    // Proxmox's order is arbitrary, so it had better not look sorted.
+    let mut rows: Vec<Value> = visible.map(|(vmid, vm)| row(vmid, vm)).collect();
+    rows.reverse();
+    Ok(rows.into())
+}
+
+pub fn status(call: &Call) -> Outcome {
+    let vm = call.vm()?;
+    let row = row(call.vmid, &vm);
+    let more = json!({"qmpstatus": row["status"], "ha": {"managed": u8::from(vm.ha)}});
+    Ok(merge(row, more))
+}
+
+fn typed(key: &str, value: &str) -> Value {
+    match value.parse::<i64>() {
+        _ if key == "cipassword" => "**********".into(),
+        Ok(number) if schema::is_numeric(key) => number.into(),
+        _ => value.into(),
+    }
+}
+
+pub fn config(call: &Call) -> Outcome {
+    let vm = call.vm()?;
+    if let Some(snapshot) = call.get("snapshot") {
+        die!("snapshot '{snapshot}' does not exist");
+    }
+    let config = if call.flag("current") { vm.config.clone() } else { vm.effective() };
+    let members = config.iter().map(|(key, value)| (key.as_str(), typed(key, value)));
+    Ok(members.chain([("digest", vm.digest().into())]).collect())
+}
+
+pub fn pending(call: &Call) -> Outcome {
+    let vm = call.vm()?;
+    let keys: BTreeSet<&String> = vm.config.keys().chain(vm.pending.keys()).chain(vm.pending_deletes.keys()).collect();
+    let rows = keys.into_iter().map(|key| {
+        merge(
+            json!({"key": key}),
+            json!({
+                "value": vm.get(key).map(|value| typed(key, value)),
+                "pending": vm.pending.get(key).map(|value| typed(key, value)),
+                "delete": vm.pending_deletes.get(key).map(|&force| 1 + u8::from(force)),
+            }),
+        )
+    });
+    Ok(rows.chain([json!({"key": "digest", "value": vm.digest()})]).collect())
+}

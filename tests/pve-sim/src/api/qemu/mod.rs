@@ -1,0 +1,13 @@
+//! VMs.
+
+mod checks;
+pub mod clone;
+pub mod config;
+pub mod create;
+mod disks;
+pub mod lifecycle;
+pub mod listing;
+pub mod migrate;
+mod pending;
+pub mod power;
+pub mod tags;

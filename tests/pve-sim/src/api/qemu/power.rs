@@ -1,0 +1,190 @@
+//! Start, stop, shutdown and reboot.
+
+use super::pending;
+use crate::access::Identity;
+use crate::call::Call;
+use crate::error::{ApiError, Outcome, die};
+use crate::locks::hold;
+use crate::model::{Guest, State, Volid, drives, family};
+use crate::{LATENCY, Power, schema};
+use std::time::Duration;
+
+const SHUTDOWN_SECONDS: u64 = 60;
+
+/// Only files a request: the HA manager acts later, in a task of root's.
+pub fn request_of_ha(
+    call: &Call,
+    request: &'static str,
+    action: &'static str,
+    act: fn(&Call) -> Outcome<()>,
+) -> Outcome {
+    call.fork(request, call.vmid, move |job| {
+        job.log(format!("Requesting HA {} for VM {}", &request[2..], job.vmid));
+        job.work(LATENCY.file_task)?;
+        let mut manager = job.clone();
+        manager.who = Identity::root();
+        manager.forked = Default::default();
+        manager.fork(action, job.vmid, move |job| job.work(LATENCY.ha_reaction).and_then(|()| act(job))).map(drop)
+    })
+}
+
+fn is_ha_managed(call: &Call) -> bool {
+    call.state().guests().get(&call.vmid).is_some_and(|guest| guest.ha)
+}
+
+pub fn start(call: &Call) -> Outcome {
+    call.refuse_unless_root(&[
+        "skiplock",
+        "stateuri",
+        "migratedfrom",
+        "migration_type",
+        "migration_network",
+        "targetstorage",
+        "force-cpu",
+    ])?;
+    call.state().check_quorum()?;
+    let run: fn(&Call) -> Outcome<()> = |job| {
+        let _lock = job.lock_vm()?;
+        let just_stopped = |vm: Guest| {
+            !vm.running && vm.power_changed.is_some_and(|at| at.elapsed() < job.world.scaled(LATENCY.restart_window))
+        };
+        if job.is_v9() && just_stopped(job.vm()?) {
+            job.log("trying to acquire lock...");
+            job.work(LATENCY.restart_penalty)?;
+        }
+        boot(job)
+    };
+    if is_ha_managed(call) {
+        request_of_ha(call, "hastart", "qmstart", run)
+    } else {
+        call.fork("qmstart", call.vmid, run)
+    }
+}
+
+fn unlocked_vm(job: &Call) -> Outcome<Guest> {
+    let vm = job.vm()?;
+    if !job.flag("skiplock") {
+        vm.check_unlocked()?;
+    }
+    Ok(vm)
+}
+
+fn boot(job: &Call) -> Outcome<()> {
+    let vm = unlocked_vm(job)?;
+    if vm.is_template() {
+        die!("you can't start a vm if it's a template");
+    }
+    if vm.running {
+        die!("VM {} already running", job.vmid);
+    }
+    job.state().edit(job.vmid, |vm, state| pending::apply(vm, state, job.vmid, &|_| true))?;
+    let vm = job.vm()?;
+    check_startable(job, &job.state(), &vm)?;
+    job.work(LATENCY.start)?;
+    job.state().set_power(job.vmid, Power::Start)
+}
+
+fn check_startable(job: &Call, state: &State, vm: &Guest) -> Outcome<()> {
+    let drives = drives(&vm.config);
+    let mut needed: Vec<Volid> =
+        drives.iter().filter(|(_, drive)| !drive.is_cloudinit()).filter_map(|(_, drive)| drive.volid()).collect();
+    if drives.iter().any(|(_, drive)| drive.is_cloudinit()) {
+        needed.extend(
+            schema::properties("cicustom", vm.get("cicustom").unwrap_or_default())
+                .values()
+                .filter_map(|file| Volid::parse(file)),
+        );
+    }
+    for volid in &needed {
+        let content = volid.content()?;
+        if !state.storage_on(&vm.node, &volid.storage)?.allows(content) {
+            die!("storage '{}' does not support content-type '{content}'", volid.storage);
+        }
+        if state.volume_size(&vm.node, volid).is_none() {
+            die!("volume '{volid}' does not exist");
+        }
+    }
+    for (key, line) in vm.config.iter().filter(|(key, _)| family(key) == "net") {
+        if let Err(why) = pending::check_bridge(state, &vm.node, key, line) {
+            job.log(why);
+            die!("start failed: QEMU exited with code 1");
+        }
+    }
+    match state.cluster.node(&vm.node) {
+        Some(node) if node.cpus < vm.stats(job.vmid).cpus => {
+            die!("MAX {} vcpus allowed per VM on this node", node.cpus)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The caller holds the VM's lock, and so holds it for as long as a guest ignores the request.
+fn halt(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
+    if !job.vm()?.running {
+        return job.work(Duration::ZERO);
+    }
+    if unlocked_vm(job)?.ignores_shutdown && asks_guest {
+        job.work(Duration::from_secs(job.number("timeout").unwrap_or(SHUTDOWN_SECONDS).min(86_400)))?;
+        if !forces {
+            die!("VM quit/powerdown failed - got timeout");
+        }
+        job.log("VM quit/powerdown failed - terminating now with SIGTERM");
+    }
+    job.work(LATENCY.stop)?;
+    job.state().set_power(job.vmid, Power::Stop)
+}
+
+/// Once QEMU is gone, its clean-up applies what was pending.
+fn halt_locked(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
+    let _lock = job.lock_vm()?;
+    halt(job, asks_guest, forces)?;
+    job.state().edit(job.vmid, |vm, state| pending::apply(vm, state, job.vmid, &|_| true))
+}
+
+pub fn stop(call: &Call) -> Outcome {
+    call.refuse_unless_root(&["skiplock", "keepActive", "migratedfrom"])?;
+    if is_ha_managed(call) {
+        if call.flag("overrule-shutdown") {
+            return Err(ApiError::parameter("overrule-shutdown", "Not applicable for HA resources."));
+        }
+        return request_of_ha(call, "hastop", "qmstop", |job| halt_locked(job, false, true));
+    }
+    call.fork("qmstop", call.vmid, |job| {
+        if job.flag("overrule-shutdown") {
+            let tasks = hold(&job.world.tasks);
+            let shutdowns =
+                tasks.running.values().filter(|task| task.kind == "qmshutdown" && task.id == job.vmid.to_string());
+            shutdowns
+                .filter(|task| task.user == job.who.id || job.who.has(&format!("/nodes/{}", job.node), "Sys.Modify"))
+                .for_each(|task| task.interrupt());
+        }
+        halt_locked(job, false, true)
+    })
+}
+
+pub fn shutdown(call: &Call) -> Outcome {
+    call.refuse_unless_root(&["skiplock", "keepActive"])?;
+    match is_ha_managed(call) {
+        true => request_of_ha(call, "hastop", "qmshutdown", |job| halt_locked(job, true, true)),
+        false => call.fork("qmshutdown", call.vmid, |job| halt_locked(job, true, job.flag("forceStop"))),
+    }
+}
+
+pub fn reboot(call: &Call) -> Outcome {
+    if !call.vm()?.running {
+        die!("VM {} not running", call.vmid);
+    }
+    call.fork("qmreboot", call.vmid, |job| {
+        let lock = job.lock_vm()?;
+        halt(job, true, false)?;
+        // The reboot's task ends with the VM down. The start is another task, of root's.
+        let mut cleanup = job.clone();
+        cleanup.who = Identity::root();
+        cleanup
+            .fork("qmstart", job.vmid, move |job| {
+                let _lock = lock;
+                boot(job)
+            })
+            .map(drop)
+    })
+}

@@ -1,0 +1,52 @@
+//! A node's certificate, signed by its cluster's own CA.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use std::sync::Arc;
+use tokio_rustls::TlsAcceptor;
+
+pub(crate) struct Certificates {
+    pub ca_pem: String,
+    pub fingerprint: String,
+    pub acceptor: TlsAcceptor,
+}
+
+/// The workspace's one provider. It also becomes the process's default, which downloads need.
+#[allow(deprecated)]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    let provider = rustls::crypto::ring::default_provider();
+    // An error only says that the process has its default already.
+    let _ = provider.clone().install_default();
+    Arc::new(provider)
+}
+
+impl Certificates {
+    pub fn new(node: &str) -> anyhow::Result<Self> {
+        let mut ca = CertificateParams::default();
+        ca.distinguished_name.push(DnType::CommonName, "Proxmox Virtual Environment");
+        ca.distinguished_name.push(DnType::OrganizationalUnitName, crate::model::uuid());
+        ca.distinguished_name.push(DnType::OrganizationName, "PVE Cluster Manager CA");
+        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let ca_key = KeyPair::generate()?;
+        let ca_pem = ca.self_signed(&ca_key)?.pem();
+
+        let mut leaf = CertificateParams::new(["localhost", "127.0.0.1", "::1", node].map(String::from))?;
+        leaf.distinguished_name.push(DnType::CommonName, node);
+        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        leaf.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        let certificate = leaf.signed_by(&key, &Issuer::new(ca, ca_key))?;
+
+        let digest = ring::digest::digest(&ring::digest::SHA256, certificate.der());
+        let fingerprint = digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":");
+        // Like pveproxy, it sends the node's certificate alone.
+        let config = rustls::ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        Ok(Self { ca_pem, fingerprint, acceptor: Arc::new(config).into() })
+    }
+}

@@ -1,0 +1,141 @@
+//! A VM or a container.
+
+use super::{Drive, Volid, drives, family, hash, is_drive, parse_size};
+use crate::MIB;
+use crate::error::{Outcome, die};
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+/// Settings or parameters, as text.
+pub type Config = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Guest {
+    pub node: String,
+    pub container: bool,
+    pub config: Config,
+    pub pending: Config,
+    /// Keys to delete, with whether a drive's volume goes too.
+    pub pending_deletes: BTreeMap<String, bool>,
+    pub running: bool,
+    pub boots: u32,
+    pub power_changed: Option<Instant>,
+    pub pool: Option<String>,
+    pub ha: bool,
+    pub in_backup_job: bool,
+    pub ignores_shutdown: bool,
+}
+
+/// What pvestatd broadcasts of a guest.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stats {
+    pub name: String,
+    pub running: bool,
+    pub template: bool,
+    pub cpus: u64,
+    pub memory: u64,
+    pub disk: u64,
+}
+
+impl Guest {
+    pub fn locked(node: &str, lock: &str) -> Self {
+        Self { node: node.into(), config: [("lock".into(), lock.into())].into(), ..Self::default() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.config.get(key).map(String::as_str)
+    }
+
+    pub fn is_template(&self) -> bool {
+        self.get("template") == Some("1")
+    }
+
+    pub fn check_unlocked(&self) -> Outcome<()> {
+        match self.get("lock") {
+            Some(lock) => die!("VM is locked ({lock})"),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_unprotected(&self, action: &str) -> Outcome<()> {
+        match self.get("protection") {
+            Some("1") => die!("{action} - protection mode enabled"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_digest(&self, digest: Option<&str>) -> Outcome<()> {
+        match digest {
+            Some(digest) if !digest.is_empty() && digest != self.digest() => {
+                die!("checksum mismatch (file change by other user?)")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn digest(&self) -> String {
+        hash("sha1", format!("{:?}{:?}{:?}", self.config, self.pending, self.pending_deletes).as_bytes())
+    }
+
+    /// The config with pending changes shown as if applied.
+    pub fn effective(&self) -> Config {
+        let mut config = self.config.clone();
+        config.extend(self.pending.clone());
+        config.retain(|key, _| !self.pending_deletes.contains_key(key));
+        config
+    }
+
+    /// Every volume that it refers to: unused and pending ones too.
+    pub fn volumes(&self) -> Vec<Volid> {
+        let lines = self.config.iter().chain(&self.pending).filter(|(key, _)| is_drive(key) || family(key) == "unused");
+        let mut volumes = Vec::new();
+        for volid in lines.filter_map(|(_, line)| Drive::parse(line).volid()) {
+            if !volumes.contains(&volid) {
+                volumes.push(volid);
+            }
+        }
+        volumes
+    }
+
+    pub fn stats(&self, vmid: u32) -> Stats {
+        let count = |key| self.get(key).and_then(|text| text.parse().ok()).unwrap_or(1u64);
+        let disks = drives(&self.config).into_iter().filter(|(key, drive)| !drive.is_cdrom() && key != "efidisk0");
+        Stats {
+            name: self.get("name").map_or_else(|| format!("VM {vmid}"), Into::into),
+            running: self.running,
+            template: self.is_template(),
+            cpus: count("cores").saturating_mul(count("sockets")),
+            memory: Self::memory_mib(self.get("memory")).saturating_mul(MIB),
+            disk: disks.filter_map(|(_, drive)| parse_size(drive.get("size")?)).next().unwrap_or(0),
+        }
+    }
+
+    pub fn memory_mib(line: Option<&str>) -> u64 {
+        line.and_then(|line| line.trim_start_matches("current=").parse().ok()).unwrap_or(512)
+    }
+
+    /// Stands for the instance-id on its native cloud-init drive: it changes when Proxmox's would.
+    pub fn instance_id(&self) -> Option<String> {
+        drives(&self.config).iter().find(|(_, drive)| drive.is_cloudinit())?;
+        let inputs = self.config.iter().filter_map(|(key, value)| match family(key) {
+            "net" => value.split(',').next(),
+            "name" | "ciuser" | "cipassword" | "ciupgrade" | "cicustom" | "sshkeys" | "ipconfig" | "nameserver"
+            | "searchdomain" => Some(value.as_str()),
+            _ => None,
+        });
+        Some(hash("sha1", inputs.collect::<Vec<_>>().join("\n").as_bytes()))
+    }
+
+    /// What a trip through the config file does to it.
+    pub(super) fn normalise(&mut self) {
+        if let Some(description) = self.config.remove("description").filter(|text| !text.trim().is_empty()) {
+            self.config.insert("description".into(), description.trim_end().into());
+        }
+        if let Some(tags) = self.config.get_mut("tags").filter(|tags| tags.is_empty()) {
+            tags.push(' ');
+        }
+        let attached: Vec<String> =
+            drives(&self.config).into_iter().chain(drives(&self.pending)).map(|(_, drive)| drive.file).collect();
+        self.config.retain(|key, volid| family(key) != "unused" || !attached.contains(volid));
+    }
+}
