@@ -1,0 +1,10 @@
+//! The simulator's behaviours, over real HTTPS.
+
+mod access;
+mod binary;
+mod client;
+mod faults;
+mod files;
+mod moves;
+mod vms;
+mod wire;
