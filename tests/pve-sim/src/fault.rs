@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub type Callback = Arc<dyn Fn(&Handle, &Request) + Send + Sync>;
 
-/// What happens to a request. The three for tasks do nothing to a request that forks none.
+/// What happens to a request. Those for tasks do nothing to a request that forks none.
 #[derive(Clone)]
 pub enum Effect {
     /// Answers with this status and reason, and does no work.
@@ -17,6 +17,8 @@ pub enum Effect {
     DropAfter,
     /// The task fails with this cause, and cleans up as Proxmox would.
     FailTask(String),
+    /// The task does its work, logs this, and ends as `WARNINGS: 1`.
+    WarnTask(String),
     /// The task dies as by SIGKILL, and leaves its locks and volumes.
     KillTask,
     /// The task runs until it is stopped, or until [`Handle::resume_tasks`].

@@ -11,6 +11,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub(crate) enum Fate {
     Fail(String),
+    Warn(String),
     Kill,
     Hang,
 }
@@ -47,6 +48,10 @@ impl Task {
         let (mut progress, _) = waited.unwrap_or_else(PoisonError::into_inner);
         match progress.fate.take() {
             Some(Fate::Fail(reason)) => die!("{reason}"),
+            Some(Fate::Warn(line)) => {
+                progress.log.push(format!("WARN: {line}"));
+                progress.warnings += 1;
+            }
             Some(Fate::Kill) => {
                 progress.killed = true;
                 die!("unexpected status");

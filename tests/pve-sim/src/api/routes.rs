@@ -83,7 +83,7 @@ pub(super) const ROUTES: &[Route] = &[
         ("type", OneOf("btrfs|cephfs|cifs|dir|esxi|iscsi|iscsidirect|lvm|lvmthin|nfs|pbs|rbd|zfs|zfspool"))]], storage::definitions),
     route("GET /storage/{storage}", Proxy, "/storage/{storage} Datastore.Allocate", &[], storage::definition),
     route("GET /nodes", Proxy, "", &[], nodes::list),
-    route("GET {node}/status", Daemon, "/nodes/{node} Sys.Audit", &[], nodes::status),
+    route("GET {node}/status", Proxy, "/nodes/{node} Sys.Audit", &[], nodes::status),
     route("GET {node}/version", Proxy, "", &[], nodes::version),
     route("GET {node}/network", Proxy, "", &[&[("type", OneOf(
         "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge|fabric|include_sdn"))]], nodes::network),

@@ -150,6 +150,7 @@ fn answer(world: &Arc<World>, entry: &mut Request, call: Outcome<Call>) -> Optio
                 });
             }
             Effect::FailTask(cause) => fate = Some(Fate::Fail(cause.clone())),
+            Effect::WarnTask(line) => fate = Some(Fate::Warn(line.clone())),
             Effect::KillTask => fate = Some(Fate::Kill),
             Effect::HangTask => fate = Some(Fate::Hang),
             Effect::After(_) | Effect::RefuseAfter(..) | Effect::DropAfter => {}

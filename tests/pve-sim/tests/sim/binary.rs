@@ -23,6 +23,13 @@ fn runs_a_command_in_its_cluster_and_dumps_it() {
 }
 
 #[test]
+fn a_wrong_cluster_file_is_named() {
+    let output = sim().args(["--cluster", "Cargo.toml", "--", "true"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_like("stderr", &String::from_utf8_lossy(&output.stderr), "pve-sim: cannot read the cluster in Cargo.toml");
+}
+
+#[test]
 fn without_a_command_it_serves_until_stdin_closes() {
     let output = sim().output().unwrap();
     assert!(output.status.success());

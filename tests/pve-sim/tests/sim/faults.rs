@@ -15,6 +15,7 @@ fn each_effect_on_a_clone() {
         (Effect::fail_task("disk on fire"), "task clone failed: disk on fire", None),
         (Effect::DropAfter, "dropped", Some("")),
         (Effect::time_out_after(), "596 Connection timed out", Some("")),
+        (Effect::WarnTask("odd".into()), "task WARNINGS: 1…WARN: odd", Some("")),
         (Effect::KillTask, "task unexpected status", Some("clone")),
     ];
     for (effect, outcome, lock) in cases {

@@ -49,6 +49,19 @@ fn of_racing_clones_one_wins() {
 }
 
 #[test]
+fn a_clone_is_named_after_its_first_drive_and_a_stop_undoes_it() {
+    let sim = Sim::start(pve_sim::Options { time_scale: 5.0, ..options(pve_sim::Version::V9) });
+    let (client, before) = (Client::new(&sim), sim.snapshot());
+    let upid = client.data("POST ~/qemu/9000/clone newid=100 name=web full=1");
+    eventually("it has a name", || !sim.snapshot().named("web").is_empty());
+    let config = &sim.snapshot().vms[&100].config;
+    assert_eq!((&*config["lock"], config.contains_key("ide2"), config.get("scsi0")), ("clone", true, None));
+    client.data(&format!("DELETE ~/tasks/{}", upid.as_str().unwrap()));
+    assert_like("clone", &client.task_outcome(upid.as_str().unwrap()), "task clone failed");
+    assert_eq!(sim.snapshot(), before);
+}
+
+#[test]
 fn migration() {
     let sim = start();
     let client = Client::new(&sim);

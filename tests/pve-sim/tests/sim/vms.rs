@@ -48,6 +48,18 @@ fn a_stopped_vm_from_create_to_destroy() {
 }
 
 #[test]
+fn a_slow_import_by_put_answers_596_and_goes_on() {
+    let sim = start();
+    sim.add_vm("pve1", 100, json!({}), false);
+    let slots = (0..31).map(|number| format!("scsi{number}"));
+    let imports: String =
+        slots.map(|slot| format!(" {slot}=Storage:0,import-from=local-lvm:base-9000-disk-0")).collect();
+    Client::new(&sim).expect(&format!("PUT ~/qemu/100/config {imports} => 596"));
+    sim.settle();
+    assert_eq!(sim.snapshot().vms[&100].config.len(), 31);
+}
+
+#[test]
 fn a_failed_write_leaves_earlier_keys_pending() {
     let sim = start();
     Client::new(&sim).expect(

@@ -61,6 +61,7 @@ fn build(job: &Call, mut config: Config) -> Outcome<()> {
         }
         config.extend(realised);
         job.work(LATENCY.create)?;
+        // 8 neither checks nor sorts the tags of a new VM.
         if let Some(tags) = config.get_mut("tags").filter(|_| job.is_v9()) {
             tags::check_change(job, "", tags)?;
             *tags = tags::stored(&job.state().tags, tags);

@@ -65,8 +65,15 @@ fn run(job: &Call) -> Outcome<()> {
             let _ = state.update(job.vmid, |vm| vm.config.retain(|key, value| key != "lock" || value != "migrate"));
         }
         job.log(format!("ERROR: migration aborted (duration 00:00:01): {}", cause.text()));
-        "migration aborted".to_owned().into()
-    })
+        "migration aborted".to_owned()
+    })?;
+    // The config has moved, still locked, while the source volumes are freed.
+    let late = job.work(LATENCY.migrate / 4);
+    copies.iter().for_each(|(source, _)| job.state().free(&job.node, source));
+    job.state().update(job.vmid, |vm| drop(vm.config.remove("lock")))?;
+    late.map_err(|_| "migration problems".to_owned())?;
+    job.log("migration finished successfully (duration 00:00:01)");
+    Ok(())
 }
 
 fn transfer(job: &Call, copies: &mut Vec<(Volid, Volid)>) -> Outcome<()> {
@@ -80,7 +87,7 @@ fn transfer(job: &Call, copies: &mut Vec<(Volid, Volid)>) -> Outcome<()> {
     job.state().update(job.vmid, |vm| drop(vm.config.insert("lock".into(), "migrate".into())))?;
     drop(lock);
     job.log(format!("starting migration of VM {} to node '{target}'", job.vmid));
-    job.work(LATENCY.migrate)?;
+    job.work(LATENCY.migrate * 3 / 4)?;
     for volid in local_volumes(job, &vm)? {
         let copy = send(job, &volid)?;
         job.log(format!("volume '{volid}' is '{copy}' on the target"));
@@ -103,13 +110,9 @@ fn transfer(job: &Call, copies: &mut Vec<(Volid, Volid)>) -> Outcome<()> {
             }
             *line = drive.print();
         }
-        copies.iter().for_each(|(source, _)| state.free(&job.node, source));
         vm.node = target.into();
-        vm.config.remove("lock");
         Ok(())
-    })?;
-    job.log("migration finished successfully (duration 00:00:01)");
-    Ok(())
+    })
 }
 
 fn local_volumes(job: &Call, vm: &Guest) -> Outcome<Vec<Volid>> {
