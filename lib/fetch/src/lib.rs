@@ -100,7 +100,8 @@ fn scratch_folder() -> PathBuf {
     if chosen || !large.is_dir() { std::env::temp_dir() } else { large }
 }
 
-fn scratch_file() -> Result<File, Failure> {
+/// An unnamed temporary file, in a folder that is likely to have room for an image.
+pub fn scratch_file() -> Result<File, Failure> {
     tempfile::tempfile_in(scratch_folder()).map_err(unwritable)
 }
 
