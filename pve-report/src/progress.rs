@@ -39,7 +39,7 @@ fn classify(line: &str) -> Line<'_> {
 
 /// Another program's `ssh: host: Connection refused` has the same shape, and must not vanish.
 fn is_ours(tool: &str) -> bool {
-    ["pve-", "virt-vm", "wait"].iter().any(|prefix| tool.starts_with(prefix))
+    tool.starts_with("pve-") || tool.starts_with("virt-vm")
 }
 
 fn coloured(line: &str, style: Style) -> String {
@@ -106,5 +106,29 @@ impl Board {
         self.lines.insert(subject.into(), (bar, 0));
         let width = self.lines.keys().map(String::len).max().unwrap_or_default();
         self.lines.iter().for_each(|(name, (bar, _))| bar.set_prefix(format!("{name:<width$}")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_tools_news_of_a_vm_may_be_overwritten() {
+        assert_eq!(
+            classify("pve-vm start: web1: task: running"),
+            Line::News { subject: "web1", text: "task: running" }
+        );
+        for line in [
+            "pve-disk: web1: error: no space",
+            "pve-disk: web1: hint: free some",
+            "pve-check: warning: pve3: offline",
+            "pve-vm ensure: still running: UPID",
+            "pvepipe: error: the stage was killed",
+            "ssh: web1: Connection refused",
+            "",
+        ] {
+            assert_eq!(classify(line), Line::Lasting, "{line}");
+        }
     }
 }

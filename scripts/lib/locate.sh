@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # Finds the tools and the flows.
 
-tool_names='tfvars pve-report ci-render pve-check pve-image pve-clone pve-vm pve-disk pve-seed pve-roll qfence-peers virt-vm'
+tool_names='tfvars ci-render qfence-peers virt-vm
+  pve-check pve-clone pve-disk pve-image pve-report pve-roll pve-seed pve-vm pve-wait'
 
 # Sets $tools to the folder of the tools that were installed with this script, or of a checkout's latest build.
 find_tools() {
@@ -28,6 +29,7 @@ use_own_tools() {
   local dir name rest=$PATH:
   find_tools
   [[ -n $tools ]] || die "the tools are not built or installed" "run \`cargo build\` in the checkout, or \`make install\`"
+  tools=$(cd -P "$tools" && pwd) || exit 1
   while [[ -n $rest ]]; do
     dir=${rest%%:*} rest=${rest#*:}
     [[ $dir -ef $tools ]] && return

@@ -82,7 +82,7 @@ add_target() {
   targets+=("$name") target_flags+=("--target=$name")
 }
 
-# Prints nothing; sets $verbs to those that an option has a meaning for.
+# Sets $verbs to those that an option has a meaning for.
 verbs_of() {
   case $1 in
     target) verbs='records plan apply destroy replace restart' ;;
@@ -101,6 +101,7 @@ check_usage() {
   local option verbs
   [[ -n $verb ]] || die "which verb?" "try \`pvepipe $flow plan\`, or \`pvepipe $flow --help\`"
   defined "verb_$verb" || die "the flow $flow has no verb \`${verb%%=*}\`" "pvepipe $flow --help lists them"
+  [[ -z $wait ]] || need_tools pve-wait
   [[ " $shared_verbs " == *" $verb "* ]] || return 0
   for option in "${given[@]}"; do
     verbs_of "$option"

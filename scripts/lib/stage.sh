@@ -18,9 +18,9 @@ defined() {
 
 # Prints its arguments as one command line that any sh reads back unchanged.
 shell_words() {
-  local word line='' quote="'\\''"
+  local word line='' quote="'" escaped="'\"'\"'"
   for word; do
-    [[ -n $word && $word != *[!A-Za-z0-9_/.:=@+,-]* ]] || word="'${word//\'/$quote}'"
+    [[ -n $word && $word != *[!A-Za-z0-9_/.:=@+,-]* ]] || word="'${word//$quote/$escaped}'"
     line+=" $word"
   done
   printf '%s\n' "${line# }"
@@ -80,7 +80,7 @@ saved_stage() {
   "$@" <"$from" >"$save_dir/$file.json"
   status=$?
   say "saved $save_dir/$file.json; to run it again: $rerun"
-  cat "$save_dir/$file.json" || return
+  cat <"$save_dir/$file.json" || return
   return $status
 }
 

@@ -4,14 +4,23 @@ use hcl_edit::Span;
 use hcl_edit::expr::{BinaryOp, BinaryOperator, Expression, ObjectKey, UnaryOperator};
 use hcl_edit::parser;
 use hcl_edit::structure::Structure;
-use hcl_edit::template::{Element, Template};
+use hcl_edit::template::{Element, HeredocTemplate, Template};
 use serde_json::{Map, Value};
 
 use crate::convert::{number, to_number, to_text};
 use crate::sources::Entry;
 use crate::text::{Flaw, line_at};
 
+/// The parser's time grows with the square of a map's size.
+const MAX_PAIRS: usize = 20_000;
+/// What floating point holds exactly.
+const MAX_DIGITS: usize = 15;
+
 pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {
+    if let Some((offset, _)) = text.match_indices(['=', ':']).nth(MAX_PAIRS) {
+        let cause = format!("more than {MAX_PAIRS} of `=` and `:` in one file: split it");
+        return Err(Flaw::at(line_at(text.as_bytes(), offset), cause));
+    }
     let body = parser::parse_body(text).map_err(|error| syntax_flaw(&error))?;
     let (mut line, mut counted) = (1, 0);
     let entry = |structure: &Structure| {
@@ -50,6 +59,8 @@ fn syntax_flaw(error: &parser::Error) -> Flaw {
         "the line holds a no-break space: type a plain one"
     } else if line.contains('\'') && !line.contains('"') {
         "text goes in double quotes, not single ones"
+    } else if line.contains(|c: char| (c.is_control() && c != '\t') || "\u{200b}\u{feff}".contains(c)) {
+        "the line holds an invisible character, such as a colour code: type it again"
     } else if line.starts_with("export ") {
         "this is a shell's syntax: source the file instead, or write NAME = \"VALUE\""
     } else {
@@ -71,18 +82,16 @@ impl Evaluator<'_> {
         match expression {
             Expression::Null(_) => Ok(Value::Null),
             Expression::Bool(flag) => Ok(Value::Bool(**flag)),
+            Expression::Number(_) if self.source(expression).matches(char::is_numeric).count() > MAX_DIGITS => {
+                Err("is too long a number: if it is text, quote it".into())
+            }
             Expression::Number(literal) => number(literal.as_f64().unwrap_or(f64::NAN)),
-            Expression::String(_) | Expression::StringTemplate(_) if self.spans_lines(expression) => {
+            Expression::String(_) | Expression::StringTemplate(_) if self.source(expression).contains('\n') => {
                 Err(OPEN_STRING.into())
             }
             Expression::String(text) => Ok(Value::String(text.as_str().into())),
             Expression::StringTemplate(template) => literal_text(template).map(Value::String),
-            Expression::HeredocTemplate(heredoc) => {
-                let text = literal_text(&heredoc.template)?;
-                // The parser reads on past an end marker that is on the first line.
-                let overran = text.lines().next().is_some_and(|first| first.trim() == heredoc.delimiter.as_str());
-                if overran { Err(EMPTY_HEREDOC.into()) } else { Ok(Value::String(text)) }
-            }
+            Expression::HeredocTemplate(heredoc) => self.heredoc(expression, heredoc).map(Value::String),
             Expression::Array(items) => items.iter().map(|item| self.value(item)).collect(),
             Expression::Object(object) => {
                 let pairs = object.iter().map(|(key, value)| Ok((self.key(key)?, self.value(value.expr())?)));
@@ -101,8 +110,21 @@ impl Evaluator<'_> {
         }
     }
 
-    fn spans_lines(&self, expression: &Expression) -> bool {
-        expression.span().and_then(|span| self.text.get(span)).is_some_and(|source| source.trim().contains('\n'))
+    fn source(&self, expression: &Expression) -> &str {
+        expression.span().and_then(|span| self.text.get(span)).unwrap_or_default().trim()
+    }
+
+    fn heredoc(&self, expression: &Expression, heredoc: &HeredocTemplate) -> Result<String, String> {
+        let text = literal_text(&heredoc.template)?;
+        // The parser reads on past an end marker that is on the first line.
+        if text.lines().next().is_some_and(|first| first.trim() == heredoc.delimiter.as_str()) {
+            return Err(EMPTY_HEREDOC.into());
+        }
+        // It also lets a line of spaces alone set the indentation, so take the text as written and indent it here.
+        match self.source(expression).strip_prefix("<<-") {
+            Some(rest) => Ok(dedent(value(&format!("<<{rest}"))?.as_str().unwrap_or_default())),
+            None => Ok(text),
+        }
     }
 
     fn key(&self, key: &ObjectKey) -> Result<String, String> {
@@ -137,4 +159,12 @@ fn literal_text(template: &Template) -> Result<String, String> {
     let literal = |element: &Element| element.as_literal().map(|text| text.as_str().to_owned());
     let text: Option<String> = template.iter().map(literal).collect();
     text.ok_or("holds ${…} or %{…}: write the value out, or $${ and %%{ for those characters themselves".into())
+}
+
+/// As OpenTofu does for `<<-`: blank lines neither count nor change.
+fn dedent(text: &str) -> String {
+    let is_blank = |line: &str| line.trim().is_empty();
+    let indents = text.lines().filter(|line| !is_blank(line));
+    let indent = indents.map(|line| line.chars().take_while(|c| c.is_whitespace()).count()).min().unwrap_or(0);
+    text.split_inclusive('\n').flat_map(|line| line.chars().skip(if is_blank(line) { 0 } else { indent })).collect()
 }

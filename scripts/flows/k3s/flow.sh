@@ -3,7 +3,8 @@
 owns_stack=1
 
 front() {
-  stage nodes jq -c -L "$flows" -f "$flow_dir/nodes.jq" | stage render ci-render
+  need_tools ci-render
+  stage nodes jq -c -L "$flows" -f "$flow_dir/nodes.jq" | stage render ci-render "${verbosity[@]}"
 }
 
 outputs() {

@@ -9,7 +9,8 @@ read_records() {
 }
 
 front() {
-  read_records | stage render ci-render
+  need_tools ci-render
+  read_records | stage render ci-render "${verbosity[@]}"
 }
 
 outputs() {
