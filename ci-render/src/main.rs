@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use pvepipe_filter::{Filter, cli, say};
+use pvepipe_filter::{Filter, cli, input, say};
 use pvepipe_record::{Code, Delivery, Failure, Record, Rendered};
 use pvepipe_seed::Files;
 use pvepipe_seed::yaml::Yaml;
@@ -26,6 +26,9 @@ use serde_json::json;
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name": "web1", "cloud_init": {"user_data": "packages: [nginx]"}}' | ci-render --out-dir seeds"#;
+
+/// The next tool must still be able to read the record.
+const MAX_USER_DATA_IN_A_RECORD: usize = input::MAX_RECORD_BYTES / 4 * 3;
 
 /// Render a record's cloud-init files into `cloud_init.rendered`, offline
 ///
@@ -66,12 +69,16 @@ fn main() -> ExitCode {
 fn render(record: &Record) -> Result<Rendered, Failure> {
     let of = record.first_boot_hash();
     let meta_data = json!({"instance-id": format!("pvepipe-{of}"), "local-hostname": user_data::host_name(record)?});
-    Ok(Rendered {
-        of,
-        user_data: user_data::render(record)?,
-        meta_data: Yaml::from(&meta_data).to_string(),
-        network_config: network::config(record),
-    })
+    let user_data = user_data::render(record)?;
+    let source = record.cloud_init.as_ref().map(|cloud_init| &cloud_init.user_data);
+    if json!([source, user_data]).to_string().len() > MAX_USER_DATA_IN_A_RECORD {
+        return Err(users_own::refusal(
+            "is too large for a record, once rendered",
+            "let the guest download large files",
+        ));
+    }
+    let meta_data = Yaml::from(&meta_data).to_string();
+    Ok(Rendered { of, user_data, meta_data, network_config: network::config(record) })
 }
 
 /// For the owner's eyes only: user-data may hold password hashes and the user's secrets.

@@ -8,7 +8,7 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use pvepipe_seed::yaml::Yaml;
 
 const MAX_DEPTH: usize = 32;
-/// With its aliases expanded, and about as it is written out. It leaves a rendered record under the limit of 1 MiB.
+/// With its aliases expanded, and about as it is written out.
 const MAX_BYTES: usize = 512 << 10;
 const SCALAR_TAGS: [&str; 7] = ["binary", "bool", "float", "int", "null", "str", "timestamp"];
 

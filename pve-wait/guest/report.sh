@@ -31,8 +31,9 @@ report() {
     ip -4 -o address show dynamic 2>/dev/null | sed -n 's|.* inet \([0-9.]*\)/.*|pvepipe-lease: \1|p'
     log=$(as_root tail -n 5000 /var/log/cloud-init-output.log 2>&1 | cut -c 1-400)
     printf '%s\n' "$log" | sed -n 's/^pvepipe: error: /pvepipe-cause: /p' | tail -n 5
-    # The tables and the host keys' pictures would crowd out what matters.
-    printf '%s\n' "$log" | grep -v -e '^ci-info:' -e '^[|+].*[|+]$' | tail -n 30 | sed 's/^/pvepipe-log: /'
+    # The network's tables and ssh-keygen's chatter, which can come last, would crowd out what matters.
+    chatter='^(ci-info:|[|+].*[|+]$|Generating public/private|Your (identification|public key) has|The key|SHA256:)'
+    printf '%s\n' "$log" | grep -Ev "$chatter" | tail -n 30 | sed 's/^/pvepipe-log: /'
 }
 
 # This script is the shell's stdin, which no command may eat.
