@@ -125,7 +125,7 @@ pub(super) const ROUTES: &[Route] = &[
         ("target!", NODE), ("force online with-local-disks", Flag), ("bwlimit", COUNT)]], migrate::migrate),
     route("GET {vmid}/status/current", Daemon, AUDIT, &[], listing::status),
     route("POST {vmid}/status/start", Fork, POWER, &[MIGRATION, &[
-        ("skiplock", Flag), ("timeout", COUNT), ("force-cpu machine migratedfrom stateuri nets-host-mtu@9", Any)]], power::start),
+        ("skiplock", Flag), ("timeout", COUNT), ("force-cpu machine migratedfrom stateuri nets-host-mtu", Any)]], power::start),
     route("POST {vmid}/status/stop", Fork, POWER, &[HALT, &[("overrule-shutdown", Flag), ("migratedfrom", NODE)]], power::stop),
     route("POST {vmid}/status/shutdown", Fork, POWER, &[HALT, &[("forceStop", Flag)]], power::shutdown),
     route("POST {vmid}/status/reboot", Fork, POWER, &[&[("timeout", COUNT)]], power::reboot),

@@ -31,6 +31,7 @@ const DRIVE: Table = &[
     ("serial", Pattern(r"[\w%.!~*'()-]{0,60}")),
     ("bps bps_rd bps_wr iops iops_rd iops_wr iops_max iops_rd_max iops_wr_max cyls@8 heads@8 secs@8", COUNT),
     ("bps_max_length bps_rd_max_length bps_wr_max_length iops_max_length iops_rd_max_length iops_wr_max_length", POSITIVE),
+    ("bps_rd_length bps_wr_length iops_rd_length iops_wr_length", POSITIVE),
     ("mbps mbps_rd mbps_wr mbps_max mbps_rd_max mbps_wr_max", AMOUNT),
     ("trans@8", OneOf("none|lba|auto")),
 ];

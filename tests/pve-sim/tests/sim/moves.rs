@@ -46,6 +46,10 @@ fn of_racing_clones_one_wins() {
     let outcomes = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(clone)).map(|racer| racer.join().unwrap()));
     assert_eq!(outcomes.iter().filter(|outcome| outcome.starts_with("task OK")).count(), 1, "{outcomes:?}");
     assert_eq!(sim.snapshot().volumes.iter().filter(|volume| volume.vmid == 100).count(), 2);
+    let refused =
+        |outcome: &&String| outcome.contains("config file already exists") || outcome.contains("can't lock file");
+    assert_eq!(outcomes.iter().filter(refused).count(), 7, "{outcomes:?}");
+    assert!(sim.snapshot().disk(100, "scsi0").is_some());
 }
 
 #[test]
