@@ -54,7 +54,7 @@ fn of_racing_clones_one_wins() {
 
 #[test]
 fn a_clone_is_named_after_its_first_drive_and_a_stop_undoes_it() {
-    let sim = Sim::start(pve_sim::Options { time_scale: 5.0, ..options(pve_sim::Version::V9) });
+    let sim = Sim::start(pve_sim::Options { time_scale: 25.0, ..options(pve_sim::Version::V9) });
     let (client, before) = (Client::new(&sim), sim.snapshot());
     let upid = client.data("POST ~/qemu/9000/clone newid=100 name=web full=1");
     eventually("it has a name", || !sim.snapshot().named("web").is_empty());

@@ -132,16 +132,21 @@ fn a_guest_that_ignores_shutdown_holds_the_lock() {
 
 #[test]
 fn ha_only_files_a_request() {
-    let sim = Sim::start(Options { time_scale: 0.5, ..options(Version::V9) });
-    let client = Client::new(&sim);
-    sim.add_vm("pve1", 100, json!({}), true);
-    sim.set_ha(100, true);
-    client.expect(
-        r#"POST ~/qemu/100/status/stop => task OK…Requesting HA stop
-        GET ~/qemu/100/status/current => 200 …"status":"running"…"managed":1"#,
+    let stopping = |time_scale| {
+        let sim = Sim::start(Options { time_scale, ..options(Version::V9) });
+        sim.add_vm("pve1", 100, json!({}), true);
+        sim.set_ha(100, true);
+        Client::new(&sim).expect("POST ~/qemu/100/status/stop => task OK…Requesting HA stop");
+        sim
+    };
+    let slow = stopping(10.0);
+    Client::new(&slow).expect(r#"GET ~/qemu/100/status/current => 200 …"status":"running"…"managed":1"#);
+    let quick = stopping(0.002);
+    quick.settle();
+    Client::new(&quick).expect(
+        "DELETE ~/qemu/100 => 500 …used in HA resources
+        DELETE ~/qemu/100 purge=1 => task OK",
     );
-    sim.settle();
-    client.expect("DELETE ~/qemu/100 => 500 …used in HA resources \n DELETE ~/qemu/100 purge=1 => task OK");
 }
 
 #[test]

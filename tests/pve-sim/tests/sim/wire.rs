@@ -4,7 +4,7 @@ use crate::client::*;
 use pve_sim::{Options, Sim, Version};
 use serde_json::json;
 use std::io::{Read, Write};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 #[test]
 fn refuses_what_the_real_api_refuses() {
@@ -61,7 +61,7 @@ fn bodies() {
 
 #[test]
 fn connections_live_until_an_error_or_idleness() {
-    let sim = Sim::start(Options { idle_timeout: Duration::from_secs(2), ..options(Version::V9) });
+    let sim = start();
     let (auth, mut connection) = (Client::new(&sim).auth, Connection::open(&sim));
     let statuses = ["/version", "/version", "/nothing", "/version"]
         .map(|path| connection.send(&format!("GET {path}"), &auth, b"").status);
