@@ -30,6 +30,8 @@ rig_use trixie
 
 # shellcheck source-path=SCRIPTDIR source=vm.sh
 . "$rig_here/vm.sh"
+# shellcheck source-path=SCRIPTDIR source=disks.sh
+. "$rig_here/disks.sh"
 
 rig_say() {
     printf '%4ds %s\n' "$SECONDS" "$*" >&2

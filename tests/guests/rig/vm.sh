@@ -51,3 +51,9 @@ rig_stop() {
 rig_console_shows() {
     grep -qaF -- "$2" "$rig_dir/$1/console.log"
 }
+
+# rig_shut_down NAME DESTINATION: cleanly, over SSH.
+rig_shut_down() {
+    ssh "$2" sudo poweroff || true
+    rig_until 900 "$1 to shut down" rig_is_off "$1"
+}
