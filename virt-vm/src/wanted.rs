@@ -66,6 +66,11 @@ impl Wanted {
         if self.name == other.name {
             return Some(invalid("an earlier record has the same name, and libvirt has one set of names"));
         }
+        let file = names::base_file(&self.image);
+        if self.stack == other.stack && file == names::base_file(&other.image) && self.image != other.image {
+            let message = format!("{} has another image that would be stored as {file} too", other.name);
+            return Some(invalid(message).hint("give both the same `image`, or one of them a `file_name`"));
+        }
         let (ours, theirs) = self.network.as_ref().zip(other.network.as_ref())?;
         (ours.name == theirs.name && (ours.gateway != theirs.gateway || self.stack != other.stack))
             .then(|| invalid(format!("{} has the network {} with another gateway or stack", other.name, ours.name)))
