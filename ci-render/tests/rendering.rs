@@ -89,7 +89,7 @@ fn the_files_can_be_looked_at() {
     let folder = tempfile::tempdir().unwrap();
     let out_dir = ["--out-dir", folder.path().to_str().unwrap()];
     let read = |name: &str| fs::read_to_string(folder.path().join("k3s-1").join(name)).unwrap();
-    let card = || py_yaml(&[&read("network-config")])[0]["ethernets"]["net0"].clone();
+    let network = || py_yaml(&[&read("network-config")]).remove(0);
     let mut node = k3s_node();
 
     assert!(ci_render(&[&out_dir[..], &["--dry-run"]].concat(), &node).status.success());
@@ -99,12 +99,12 @@ fn the_files_can_be_looked_at() {
     assert_eq!(read("user-data"), rendered(&node)["user_data"]);
     assert_eq!(py_yaml(&[&read("meta-data")])[0]["local-hostname"], "k3s-1");
     assert_eq!(fs::metadata(folder.path().join("k3s-1/user-data")).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(card()["match"], json!({"name": "e*"}));
+    assert_eq!(network()["ethernets"]["net0"]["match"], json!({"name": "e*"}));
 
     // Without quotes, this MAC would be a number in base 60.
     node["nics"][0]["mac"] = "52:54:00:12:34:56".into();
     assert!(ci_render(&out_dir, &node).status.success());
-    assert_eq!(json!([card()["match"], card()["set-name"]]), json!([{"macaddress": "52:54:00:12:34:56"}, "eth0"]));
+    assert_eq!(network()["config"][0]["mac_address"], "52:54:00:12:34:56");
 }
 
 #[test]

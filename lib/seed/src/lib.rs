@@ -1,11 +1,11 @@
 //! The three files of a NoCloud seed, and the ISO that carries them.
 
+mod network;
 pub mod yaml;
 
 use hadris_fs::{Content, Node, Tree};
 use hadris_iso::{IsoId, IsoOptions};
 use pvepipe_record::{Code, Failure, Rendered};
-use serde_json::{Value, json};
 
 use crate::yaml::Yaml;
 
@@ -19,7 +19,7 @@ pub struct Files {
 impl Files {
     /// `macs[i]` is netI's MAC where known; it goes into that card's `match`.
     pub fn new(rendered: &Rendered, macs: &[Option<String>]) -> Result<Self, Failure> {
-        let network = with_matches(rendered.network_config.clone(), macs).ok_or_else(|| {
+        let network = network::finish(&rendered.network_config, macs).ok_or_else(|| {
             Failure::new(Code::NotRendered, "cloud_init.rendered.network_config is not as ci-render writes it")
         })?;
         Ok(Self {
@@ -48,22 +48,4 @@ impl Files {
 
 fn cannot_pack(cause: impl std::fmt::Display) -> Failure {
     Failure::new(Code::SeedFailed, format!("cannot make the seed ISO: {cause}"))
-}
-
-/// A card's name differs between images and machine types, so it is found by its MAC, and then named `ethN` as under
-/// Proxmox's own cloud-init.
-fn with_matches(mut network: Value, macs: &[Option<String>]) -> Option<Value> {
-    let cards = network.get_mut("ethernets")?.as_object_mut()?;
-    let alone = cards.len() == 1 && macs.len() <= 1;
-    for (id, card) in cards {
-        let index: usize = id.strip_prefix("net")?.parse().ok()?;
-        let (card, name) = (card.as_object_mut()?, format!("eth{index}"));
-        if let Some(mac) = macs.get(index).and_then(Option::as_ref) {
-            card.insert("match".into(), json!({"macaddress": mac.to_ascii_lowercase()}));
-            card.insert("set-name".into(), name.into());
-        } else {
-            card.insert("match".into(), json!({"name": if alone { "e*" } else { &name }}));
-        }
-    }
-    Some(network)
 }
