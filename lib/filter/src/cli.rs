@@ -45,6 +45,16 @@ pub struct Common {
     pub verbosity: Verbosity,
 }
 
+impl Common {
+    /// Names the tool in its messages from here on. For `--schema`, this ends the program.
+    pub fn start(&self, tool: &str) {
+        self.verbosity.start(tool);
+        if self.schema {
+            print_schema();
+        }
+    }
+}
+
 /// Parses the command line. `TOOL --generate man|bash|zsh|fish` prints that file instead, for installers.
 pub fn parse<Cli: Parser>() -> Cli {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -63,7 +73,7 @@ pub fn parse<Cli: Parser>() -> Cli {
     }
 }
 
-pub(crate) fn print_schema() -> ! {
+fn print_schema() -> ! {
     print_line(&format!("{:#}", pvepipe_record::schema()));
     process::exit(0)
 }

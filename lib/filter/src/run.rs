@@ -8,7 +8,7 @@ use std::thread::{self, Scope};
 
 use pvepipe_record::{Failure, Record};
 
-use crate::cli::{self, Common};
+use crate::cli::Common;
 use crate::envelope::Envelope;
 use crate::input::{Objects, count_values};
 use crate::say;
@@ -47,10 +47,7 @@ impl Filter {
     /// `tool` names the tool, with its subcommand, in messages and errors. `example` is shown instead of waiting on a
     /// terminal. For `--schema` and for a terminal, this ends the program.
     pub fn new(tool: &str, example: &str, common: &Common) -> Self {
-        common.verbosity.start(tool);
-        if common.schema {
-            cli::print_schema();
-        }
+        common.start(tool);
         if io::stdin().is_terminal() {
             eprintln!("{tool} reads records, as JSON, from stdin. `--help` says more.\n\n{example}");
             process::exit(EXIT_USAGE.into());

@@ -2,9 +2,10 @@
 //!
 //! Several stages share one stderr, so each message is one write, and each line is `TOOL: SUBJECT: [LEVEL: ]TEXT`.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use pvepipe_record::Problem;
 
@@ -65,8 +66,12 @@ pub fn error(subject: &str, text: impl Display) {
     write(&lines(subject, Some(("error", 31)), text));
 }
 
-/// An error with its code, and its remedy on the next line.
+/// An error with its code, and its remedy on the next line. One that many records share is shown once.
 pub fn problem(subject: &str, problem: &Problem) {
+    static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SHOWN.lock().is_ok_and(|mut shown| !shown.insert(problem.message.clone())) && problem.code != "invalid_record" {
+        return;
+    }
     let error = lines(subject, Some(("error", 31)), format_args!("{} [{}]", problem.message, problem.code));
     write(&(error + &lines(subject, Some(("hint", 36)), &problem.hint)));
 }

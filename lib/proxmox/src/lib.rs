@@ -14,6 +14,6 @@ mod tls;
 
 pub use client::{Api, Params, Upload, segment};
 pub use error::{Error, Result, Retry};
-pub use patience::{Backoff, Patience};
+pub use patience::{Backoff, Patience, Tries};
 pub use reqwest::Method;
 pub use task::Outcome;

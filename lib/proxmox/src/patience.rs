@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::{Error, Result, Retry};
+
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     /// For a connection or a proxy that fails.
@@ -45,5 +47,44 @@ impl Backoff {
         let pause = (spent / self.divisor).clamp(Self::SHORTEST, Self::LONGEST).mul_f32(0.6 + 0.4 * fastrand::f32());
         thread::sleep(pause.min(left));
         true
+    }
+}
+
+/// Bounds a loop that looks at the cluster, decides and writes. Each kind of trouble has an allowance of its own.
+pub struct Tries {
+    patience: Patience,
+    faults: Option<Backoff>,
+    locks: Option<Backoff>,
+    races: u32,
+    hiccups: u32,
+}
+
+impl Tries {
+    const RACES: u32 = 40;
+    const HICCUPS: u32 = 4;
+
+    pub fn new(patience: Patience) -> Self {
+        Self { patience, faults: None, locks: None, races: 0, hiccups: 0 }
+    }
+
+    /// Pauses before another round, or gives the error back as final.
+    pub fn again(&mut self, error: Error) -> Result<()> {
+        let jitter = |count: &mut u32, most: u32, step: Duration| {
+            *count += 1;
+            if *count <= most {
+                thread::sleep((step * *count).min(self.patience.fault).mul_f32(fastrand::f32()));
+            }
+            *count <= most
+        };
+        let allowed = match error.retry {
+            Retry::Never => false,
+            Retry::NotSent | Retry::Lost => {
+                self.faults.get_or_insert_with(|| Backoff::retries(self.patience.fault)).pause()
+            }
+            Retry::Locked => self.locks.get_or_insert_with(|| Backoff::polls(self.patience.lock)).pause(),
+            Retry::Stale => jitter(&mut self.races, Self::RACES, Duration::from_millis(10)),
+            Retry::Hiccup => jitter(&mut self.hiccups, Self::HICCUPS, Duration::from_millis(500)),
+        };
+        if allowed { Ok(()) } else { Err(error.retry(Retry::Never)) }
     }
 }

@@ -20,6 +20,8 @@ const MANY: usize = 3;
 /// A task that succeeded, with the warnings in its log.
 #[derive(Debug, Default)]
 pub struct Outcome {
+    /// The task only filed a request with the HA manager, which has yet to act on it.
+    pub is_ha_request: bool,
     pub warnings: Vec<String>,
 }
 
@@ -74,10 +76,10 @@ impl Api {
             let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;
             match task.exitstatus.as_deref().unwrap_or("unexpected status") {
                 _ if task.status == "running" => {}
-                "OK" => return Ok(Outcome::default()),
+                "OK" => return Ok(Outcome { is_ha_request: kind.starts_with("ha"), warnings: Vec::new() }),
                 exit if exit.starts_with("WARNINGS") => {
                     let warnings = self.log(&path).into_iter().filter(|line| line.starts_with("WARN"));
-                    return Ok(Outcome { warnings: warnings.collect() });
+                    return Ok(Outcome { is_ha_request: kind.starts_with("ha"), warnings: warnings.collect() });
                 }
                 exit => {
                     let lines: String = telling(&self.log(&path), exit).map(|line| format!("\n  {line}")).collect();
@@ -92,10 +94,22 @@ impl Api {
             .into())
     }
 
-    /// The ids of this login's tasks that run on a node, of one kind.
-    pub fn running_tasks(&self, node: &str, kind: &str) -> Result<Vec<String>> {
-        let running = self.active_tasks(node)?.into_iter().filter(|task| task.endtime.is_none());
-        Ok(running.map(|task| task.upid).filter(|upid| upid.split(':').nth(5) == Some(kind)).collect())
+    /// Waits for the tasks that run on a node about one thing: a VMID, or a download's file name. They may be from a
+    /// call whose answer was lost, or from a run that was killed. Their results are read off the cluster afterwards.
+    pub fn let_finish(&self, node: &str, id: &str) -> Result<()> {
+        for task in self.active_tasks(node)?.iter().filter(|task| task.endtime.is_none()) {
+            let ["UPID", _, _, _, _, kind, about, ..] = task.upid.split(':').collect::<Vec<_>>()[..] else { continue };
+            // A console stays open for as long as somebody watches it.
+            let is_work = ["qm", "ha", "resize", "download", "imgcopy"].iter().any(|start| kind.starts_with(start));
+            if is_work
+                && about == id
+                && let Err(error) = self.wait(&task.upid)
+                && error.failure.code == Code::Timeout
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 
     fn active_tasks(&self, node: &str) -> Result<Vec<ListedTask>> {

@@ -21,6 +21,11 @@ impl Record {
         template.or(image).map(short_hash)
     }
 
+    /// A hash of the image's URL or path, without a query string, which may be signed afresh each time.
+    pub fn image_source_hash(&self) -> Option<String> {
+        self.image.as_ref()?.source().split('?').next().map(short_hash)
+    }
+
     /// A hash of everything that the guest is told at its first boot.
     pub fn first_boot_hash(&self) -> String {
         let cloud_init = self.cloud_init.clone().unwrap_or_default();

@@ -90,6 +90,18 @@ pub struct Record {
 impl Record {
     pub const DEFAULT_STACK: &str = "default";
 
+    /// Proxmox allows 8192, and the mark needs room too.
+    pub const MAX_DESCRIPTION_BYTES: usize = 7000;
+
+    /// A `--target` that matches nothing is a mistake, not an empty job.
+    pub fn check_targets(records: &[Self], targets: &[String]) -> Result<(), String> {
+        let names: Vec<_> = records.iter().map(Self::label).collect();
+        match targets.iter().find(|target| !names.contains(target)) {
+            Some(target) => Err(format!("the target {target} matches no record; they are {}", names.join(", "))),
+            None => Ok(()),
+        }
+    }
+
     pub fn name(&self) -> Result<&str, Failure> {
         self.name.as_deref().ok_or_else(|| missing("name", r#""name": "web1""#))
     }

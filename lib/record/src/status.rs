@@ -131,6 +131,8 @@ pub enum Action {
     Adopt,
     /// A setting gets a value.
     Set,
+    /// A disk is made, blank or from an image.
+    Allocate,
     /// A file is put on a storage.
     Transfer,
     /// A new VM goes to its node.

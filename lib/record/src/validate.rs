@@ -11,9 +11,6 @@ use crate::{Address, Bus, CloudInit, Delivery, Disk, Image, Nic, Record, Templat
 
 const VMIDS: RangeInclusive<u32> = 100..=999_999_999;
 
-/// Proxmox allows 8192 characters, and the mark needs room too.
-const MAX_DESCRIPTION: usize = 7000;
-
 /// Every problem, each as `field: cause`.
 pub fn problems(record: &Record) -> Vec<String> {
     let mut check = Check::default();
@@ -75,8 +72,8 @@ impl Check {
             self.within("vmid_range.max", Some(range.max), range.min..=*VMIDS.end());
         }
         if let Some(text) = &record.description {
-            let long = text.len() > MAX_DESCRIPTION;
-            self.refuse(long, "description", format_args!("is longer than {MAX_DESCRIPTION} bytes"));
+            let long = text.len() > Record::MAX_DESCRIPTION_BYTES;
+            self.refuse(long, "description", format_args!("is longer than {} bytes", Record::MAX_DESCRIPTION_BYTES));
             let marked = text.lines().any(|line| line.trim_start().starts_with("pvepipe:"));
             self.refuse(marked, "description", "a line that starts with `pvepipe:` would pass for the mark");
             self.refuse(text.contains('\0'), "description", "holds a NUL character");

@@ -1,0 +1,123 @@
+//! The one loop through which every config write goes.
+
+use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::{Planner, Step, Write, belonging, rehearse};
+use pvepipe_filter::say;
+use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
+use pvepipe_record::{Code, Failure, Record};
+
+use crate::Cluster;
+use crate::read::locked;
+use crate::search::to_preview;
+
+impl Cluster {
+    /// Writes what `planner` asks for until it asks for no more. Each write carries the digest of the read that it was
+    /// decided on, so nobody's edit is overwritten, and a write that is sent twice takes effect once.
+    pub fn converge(&self, record: &mut Record, vm: &mut Vm, planner: Planner) -> Result<()> {
+        let (mut tries, mut done) = (self.tries(), Vec::new());
+        loop {
+            let step = planner(record, vm)?;
+            let Some(write) = &step.write else {
+                step.notes.into_iter().for_each(|note| record.status.add_note(note));
+                break;
+            };
+            if vm.power.is_none() {
+                self.read_power(vm)?;
+            } else if record.status.dry_run {
+                rehearse(record, vm, planner)?;
+                record.status.preview = Some(to_preview(vm));
+                break;
+            } else if vm.config.in_force("digest").is_none() {
+                let power = vm.power;
+                self.reread(vm)?;
+                vm.power = power;
+            } else if done.iter().filter(|earlier| *earlier == write).count() > 1 {
+                return Err(Failure::new(
+                    Code::Conflict,
+                    format!("VM {} does not keep what is written to it: {write:?}", vm.vmid),
+                )
+                .into());
+            } else if let Err(error) = self.write(record, vm, &step, write) {
+                let is_lost = error.retry == Retry::Lost;
+                tries.again(error)?;
+                if is_lost {
+                    step.report_changes(&mut record.status);
+                    self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+                }
+                self.reread(vm)?;
+            } else {
+                step.report_changes(&mut record.status);
+                tries = self.tries();
+                done.push(write.clone());
+                // A prediction is enough to see that nothing is left to do. Only Proxmox knows what it holds as pending.
+                write.predict(vm);
+                if vm.is_running() && !step.changes.is_empty() {
+                    let power = vm.power;
+                    self.reread(vm)?;
+                    vm.power = power;
+                }
+            }
+        }
+        Self::report(record, vm);
+        Ok(())
+    }
+
+    fn write(&self, record: &Record, vm: &Vm, step: &Step, write: &Write) -> Result<()> {
+        if vm.config.lock().is_some() {
+            return Err(locked(vm));
+        }
+        let mut params = Params::from_iter(vm.config.in_force("digest").map(|digest| ("digest".into(), digest.into())));
+        let allocations = write.allocations();
+        let (method, call) = match write {
+            Write::Resize { slot, gib } => {
+                params.extend([("disk".into(), slot.to_string()), ("size".into(), format!("{gib}G"))]);
+                (Method::PUT, "resize")
+            }
+            Write::Config(settings) => {
+                let deleted: Vec<_> =
+                    settings.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key.as_str()).collect();
+                params.extend((!deleted.is_empty()).then(|| ("delete".into(), deleted.join(","))));
+                params.extend(settings.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+                // A PUT is quicker, but gives up after 30 s. Making or freeing a volume can take longer than that.
+                let is_slow = !allocations.is_empty() || deleted.iter().any(|key| key.starts_with("unused"));
+                (if is_slow { Method::POST } else { Method::PUT }, "config")
+            }
+        };
+        let imports = allocations.iter().filter(|drive| drive.0.get("import-from").is_some());
+        let heavy: Vec<_> = imports.filter_map(|drive| drive.storage()).collect();
+        let _turn = if heavy.is_empty() { None } else { Some(self.turn(&vm.node, heavy)?) };
+        if !step.changes.is_empty() {
+            let settings: Vec<_> = step.changes.iter().map(|change| change.setting.as_str()).collect();
+            say::info(&record.label(), format_args!("setting {}", settings.join(", ")));
+        }
+        self.api
+            .run(method, &format!("{}/{call}", vm.path()), &params)
+            .map(drop)
+            .map_err(|error| just_made(record, vm, error))
+    }
+
+    /// Keeps a VM's mark and tags in order. Given the VM as it was `found`, adopts it.
+    pub(crate) fn belong(&self, record: &mut Record, vm: &mut Vm, found: Option<&Vm>) -> Result<()> {
+        let mut attempt = |record: &mut Record, tag_refused| {
+            self.converge(record, vm, &|record, vm| match found {
+                Some(found) => belonging::adoption(record, found, vm, tag_refused),
+                None => belonging::step(record, vm, tag_refused),
+            })
+        };
+        match attempt(record, false) {
+            // The stack tag is only an index, so a policy against it must not stop the VM.
+            Err(error) if error.says("for modifying tag") && error.says("pvepipe-") => {
+                say::warn(&record.label(), "the datacenter's tag policy refuses the stack tag; going on without it");
+                attempt(record, true)
+            }
+            other => other,
+        }
+    }
+}
+
+/// On NFS, another node may not see a new volume for a moment.
+fn just_made(record: &Record, vm: &Vm, error: Error) -> Error {
+    let is_new = vm.mark_for(record).is_some_and(|mark| vm.is_new(&mark));
+    let lags = is_new && error.says("does not exist") && error.says(&format!("vm-{}-", vm.vmid));
+    if lags { error.retry(Retry::Hiccup) } else { error }
+}

@@ -1,0 +1,87 @@
+//! Carries out on a cluster what `pvepipe-decide` decides: read, plan, write with the digest of that read, and look
+//! again whenever the outcome is in doubt.
+
+mod cloning;
+mod converge;
+mod create;
+mod destroy;
+mod loose;
+mod permissions;
+mod power;
+mod read;
+mod search;
+mod storage;
+mod survey;
+
+use std::process;
+use std::sync::OnceLock;
+
+use pvepipe_decide::model::{Storages, Vm};
+use pvepipe_filter::{EXIT_USAGE, say};
+use pvepipe_proxmox::shared::{Memo, Turns};
+use pvepipe_proxmox::{Api, Result, Tries};
+use pvepipe_record::{Code, Failure, Record};
+
+pub use cloning::scratch_record;
+pub use permissions::Permissions;
+pub use power::SHUTDOWN_SECONDS;
+pub use search::{Found, Search, not_ours};
+pub use storage::File;
+pub use survey::{Guest, Node, Survey};
+
+/// The connection, and the answers that the records of one run share.
+pub struct Cluster {
+    pub api: Api,
+    /// Heavy tasks, by node and by storage.
+    turns: Turns,
+    listing: Memo<(), Survey>,
+    survey: Memo<(), Survey>,
+    permissions: Memo<(), Permissions>,
+    storages: Memo<String, Storages>,
+    files: Memo<String, Vec<File>>,
+    /// Templates and neighbours, which many records look at and none changes.
+    bystanders: Memo<u32, Option<Vm>>,
+}
+
+impl Cluster {
+    /// Reads the connection settings at first need, so that a record with nothing to do needs none. Bad settings end
+    /// the program, as bad usage.
+    pub fn get() -> &'static Self {
+        static CLUSTER: OnceLock<Cluster> = OnceLock::new();
+        CLUSTER.get_or_init(|| {
+            let api = Api::from_environment().unwrap_or_else(|cause| {
+                say::error("", cause);
+                process::exit(EXIT_USAGE.into())
+            });
+            Self {
+                turns: Turns::new(api.patience.tasks_per_node),
+                api,
+                listing: Memo::default(),
+                survey: Memo::default(),
+                permissions: Memo::default(),
+                storages: Memo::default(),
+                files: Memo::default(),
+                bystanders: Memo::default(),
+            }
+        })
+    }
+
+    /// The same, for work on a record, which must not be from another cluster.
+    pub fn for_record(record: &mut Record) -> Result<&'static Self> {
+        let cluster = Self::get();
+        match (&record.status.endpoint, cluster.api.endpoint()) {
+            (Some(theirs), ours) if theirs != ours => {
+                Err(Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"))
+                    .into())
+            }
+            (_, ours) => {
+                record.status.endpoint = Some(ours.into());
+                Ok(cluster)
+            }
+        }
+    }
+
+    pub fn tries(&self) -> Tries {
+        Tries::new(self.api.patience)
+    }
+}

@@ -1,0 +1,169 @@
+//! Starting and stopping, and the care that a first start takes.
+
+use std::time::Duration;
+
+use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::{first_start, own_mark};
+use pvepipe_filter::say;
+use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::{Backoff, Error, Method, Outcome, Params, Result, Retry};
+use pvepipe_record::{Action, Change, Code, Failure, Note, Phase, Power, Record};
+
+use crate::read::locked;
+use crate::{Cluster, Found, Search};
+
+/// How long a guest gets to shut down before it is stopped, unless the user says otherwise.
+pub const SHUTDOWN_SECONDS: u32 = 120;
+
+impl Cluster {
+    pub fn start(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
+        let was_new = own_mark(record, vm)?.phase == Phase::New;
+        if was_new {
+            self.be_the_only_one(record, vm)?;
+        }
+        if vm.power.is_none() {
+            self.read_power(vm)?;
+        }
+        if vm.is_running() && own_mark(record, vm)?.phase != Phase::Done {
+            record.status.add_change(Change::set("mark", None, "has booted"));
+        }
+        self.converge(record, vm, &first_start::announce)?;
+        if !vm.is_running() {
+            let started = if record.status.dry_run { Ok(()) } else { self.switch_on(record, vm) };
+            if let Err(error) = started {
+                if was_new && matches!(error.failure.code, Code::TaskFailed | Code::Refused | Code::Forbidden) {
+                    vm.power = None;
+                    // Failing to take the mark back must not hide why the start failed.
+                    let _ = self.converge(record, vm, &first_start::retract);
+                }
+                return Err(error);
+            }
+            vm.power = Some(Power::Running);
+            record.status.add_change(Change::new(Action::Start, "power").from("stopped").to("running"));
+            // A start applies pending changes, so the config must be read again before it is written.
+            vm.config.current.remove("digest");
+        }
+        self.converge(record, vm, &first_start::finish)
+    }
+
+    /// Before a first start, looks for twins that a race has left. Whoever looks second sees the other, and a loser is
+    /// marked as such by digest before the winner goes on, so two are never started.
+    pub fn be_the_only_one(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
+        if record.status.dry_run {
+            return Ok(());
+        }
+        let mut tries = self.tries();
+        loop {
+            let Search { found, spares } = self.search(record, Age::fresh())?;
+            if let Err(error) = spares.into_iter().try_for_each(|spare| self.remove_spare(record, spare)) {
+                tries.again(error)?;
+                continue;
+            }
+            return match found {
+                Found::Ours(keeper) if keeper.vmid == vm.vmid => {
+                    *vm = keeper;
+                    Ok(())
+                }
+                _ => Err(Failure::new(
+                    Code::Conflict,
+                    format!("another run made {} at the same time, and its VM was kept", record.label()),
+                )
+                .into()),
+            };
+        }
+    }
+
+    fn switch_on(&self, record: &Record, vm: &mut Vm) -> Result<()> {
+        let turn = self.turn(&vm.node, [])?;
+        say::info(&record.label(), "starting");
+        let outcome = self.power_call(record, vm, "start", &Params::new(), Power::Running)?;
+        drop(turn);
+        if outcome.is_ha_request && !self.reaches(vm, Power::Running, self.api.patience.lock)? {
+            return Err(Failure::new(Code::Timeout, format!("HA has not started VM {}", vm.vmid))
+                .hint("see `ha-manager status`")
+                .into());
+        }
+        Ok(())
+    }
+
+    /// A clean shutdown, then a hard stop if the guest has not obeyed within `seconds`.
+    pub fn stop(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
+        if vm.power.is_none() {
+            self.read_power(vm)?;
+        }
+        if vm.is_running() {
+            if !record.status.dry_run {
+                self.switch_off(record, vm, seconds)?;
+            }
+            vm.power = Some(Power::Stopped);
+            record.status.add_change(Change::new(Action::Stop, "power").from("running").to("stopped"));
+        }
+        Self::report(record, vm);
+        Ok(())
+    }
+
+    fn switch_off(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
+        say::info(&record.label(), "shutting down");
+        let params = Params::from([("timeout".into(), seconds.to_string())]);
+        let obeyed = match self.power_call(record, vm, "shutdown", &params, Power::Stopped) {
+            // The HA manager looks at its requests every 10 s, and stops the VM hard by itself.
+            Ok(outcome) if outcome.is_ha_request => {
+                self.reaches(vm, Power::Stopped, Duration::from_secs(u64::from(seconds) + 30))?
+            }
+            Ok(_) => true,
+            Err(error) if is_ignored_shutdown(&error) => false,
+            Err(error) => return Err(error),
+        };
+        if obeyed {
+            return Ok(());
+        }
+        record
+            .status
+            .add_note(Note::new("power", format!("the guest did not shut down within {seconds} s, and was stopped")));
+        self.reread(vm)?;
+        self.power_call(record, vm, "stop", &Params::from([("overrule-shutdown".into(), "1".into())]), Power::Stopped)?;
+        if !self.reaches(vm, Power::Stopped, self.api.patience.lock)? {
+            return Err(Failure::new(Code::Timeout, format!("VM {} is still running after a stop", vm.vmid)).into());
+        }
+        Ok(())
+    }
+
+    /// These calls take no digest, so one is sent again only after seeing that the same VM is still not as wanted.
+    fn power_call(&self, record: &Record, vm: &mut Vm, call: &str, params: &Params, wanted: Power) -> Result<Outcome> {
+        let mut tries = self.tries();
+        loop {
+            own_mark(record, vm)?;
+            // Only a start can resume a VM that is suspended to disk.
+            let error = match vm.config.lock().filter(|lock| *lock != "suspended") {
+                Some(_) => locked(vm),
+                None => match self.api.run(Method::POST, &format!("{}/status/{call}", vm.path()), params) {
+                    Ok(outcome) => return Ok(outcome),
+                    Err(error) if is_ignored_shutdown(&error) => return Err(error),
+                    Err(error) => error,
+                },
+            };
+            if error.retry == Retry::Lost {
+                self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+            }
+            self.reread(vm)?;
+            if self.read_power(vm)? == wanted {
+                return Ok(Outcome::default());
+            }
+            tries.again(error)?;
+        }
+    }
+
+    fn reaches(&self, vm: &mut Vm, wanted: Power, limit: Duration) -> Result<bool> {
+        let backoff = Backoff::retries(limit);
+        while self.read_power(vm)? != wanted {
+            if !backoff.pause() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn is_ignored_shutdown(error: &Error) -> bool {
+    error.says("powerdown failed") || error.says("paused - cannot shutdown")
+}

@@ -1,0 +1,118 @@
+//! Reads one VM, wherever it has got to.
+
+use pvepipe_decide::model::{Config, Vm};
+use pvepipe_filter::say;
+use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::{Error, Result, Retry};
+use pvepipe_record::{Code, Failure, Power};
+use serde::Deserialize;
+
+use crate::Cluster;
+use crate::loose::Loose;
+
+#[derive(Deserialize)]
+struct Setting {
+    key: String,
+    #[serde(default)]
+    value: Loose,
+    #[serde(default)]
+    pending: Loose,
+    #[serde(default)]
+    delete: Loose,
+}
+
+#[derive(Deserialize)]
+struct Runtime {
+    status: String,
+}
+
+impl Cluster {
+    /// `None` if the VM is not on that node. One call gives the values in force, the pending ones and the digest.
+    pub(crate) fn read_on(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
+        let mut vm = Vm { node: node.into(), vmid, config: Config::default(), power: None };
+        let settings: Vec<Setting> = match self.api.get(&format!("{}/pending", vm.path()), &[]) {
+            Err(error) if error.is_no_such_vm() => return Ok(None),
+            other => other?,
+        };
+        for Setting { key, value, pending, delete } in settings {
+            if pending.0.is_some() || delete.is_on() {
+                vm.config.pending.insert(key.clone(), pending.0);
+            }
+            vm.config.current.extend(value.0.map(|value| (key, value)));
+        }
+        // Proxmox masks the password differently in the two places, which is no change.
+        vm.config.pending.remove("cipassword");
+        Ok(Some(vm))
+    }
+
+    /// Looks on `node` first. `None` means that the VM is gone.
+    pub fn read(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
+        let (mut node, mut tries) = (node.to_owned(), self.tries());
+        loop {
+            if let Some(vm) = self.read_on(&node, vmid)? {
+                return Ok(Some(vm));
+            }
+            let listing = self.listing(Age::fresh())?;
+            let Some(guest) = listing.guests.get(&vmid).filter(|guest| !guest.is_container) else { return Ok(None) };
+            listing.require_online(&guest.node)?;
+            node.clone_from(&guest.node);
+            tries.again(
+                Error::from(Failure::new(Code::Conflict, format!("VM {vmid} keeps moving"))).retry(Retry::Stale),
+            )?;
+        }
+    }
+
+    /// Reads until no task is making, moving or removing the VM, or until `is_known` says that it is of no interest.
+    /// A locked VM is neither present nor absent.
+    pub(crate) fn read_settled(&self, node: &str, vmid: u32, is_known: impl Fn(&Vm) -> bool) -> Result<Option<Vm>> {
+        let (mut node, mut tries, mut said) = (node.to_owned(), self.tries(), false);
+        loop {
+            match self.read(&node, vmid)? {
+                Some(vm) if vm.is_in_flux() && !is_known(&vm) => {
+                    let error = locked(&vm);
+                    if !std::mem::replace(&mut said, true) {
+                        say::info(vm.name().unwrap_or_default(), format_args!("waiting: {}", error.failure));
+                    }
+                    tries.again(error)?;
+                    node = vm.node;
+                }
+                settled => return Ok(settled),
+            }
+        }
+    }
+
+    /// Replaces `vm` with a new reading, provided that its VMID has not passed to another VM.
+    pub fn reread(&self, vm: &mut Vm) -> Result<()> {
+        let uuid = vm.config.uuid();
+        let again = self.read_settled(&vm.node, vm.vmid, |_| false)?;
+        let gone = || Failure::new(Code::Conflict, format!("VM {} was destroyed meanwhile", vm.vmid));
+        *vm = again.filter(|again| uuid.is_none() || again.config.uuid() == uuid).ok_or_else(gone)?;
+        Ok(())
+    }
+
+    pub fn read_power(&self, vm: &mut Vm) -> Result<Power> {
+        let mut tries = self.tries();
+        let runtime: Runtime = loop {
+            match self.api.get(&format!("{}/status/current", vm.path()), &[]) {
+                Ok(runtime) => break runtime,
+                Err(error) => tries.again(error)?,
+            }
+            self.reread(vm)?;
+        };
+        Ok(*vm.power.insert(if runtime.status == "stopped" { Power::Stopped } else { Power::Running }))
+    }
+
+    /// A template or a neighbour, read once for all records.
+    pub fn bystander(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
+        Ok((*self.bystanders.get(vmid, Age::Any, || self.read(node, vmid))?).clone())
+    }
+}
+
+pub(crate) fn locked(vm: &Vm) -> Error {
+    let (Vm { node, vmid, .. }, lock) = (vm, vm.config.lock().unwrap_or_default());
+    let half_made = if ["create", "clone"].contains(&lock) { format!(" && qm destroy {vmid}") } else { String::new() };
+    let hint = format!(
+        "run again when that job has ended. If {node} has no such job, the lock is stale; there, run: qm unlock {vmid}{half_made}"
+    );
+    Error::from(Failure::new(Code::Locked, format!("VM {vmid} is locked ({lock})")).hint(hint)).retry(Retry::Locked)
+}

@@ -1,0 +1,245 @@
+//! Finds a record's VM without a state file. "I cannot tell" is an error here, and never "absent".
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pvepipe_decide::model::{Config, Vm, stack_tag, vmid};
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::Age;
+use pvepipe_record::{Code, Failure, Note, Phase, Record};
+
+use crate::{Cluster, Guest, Survey};
+
+pub enum Found {
+    Ours(Vm),
+    /// It has the name, but no mark of its own.
+    Unmarked(Vm),
+    /// With the VMID to create it with, or why there is none.
+    Absent(std::result::Result<u32, Failure>),
+}
+
+pub struct Search {
+    pub found: Found,
+    /// Twins that were never started, and lose to the VM that was found.
+    pub spares: Vec<Vm>,
+}
+
+/// What the VMs that have been read turned out to be.
+#[derive(Default)]
+struct Sorted {
+    seen: BTreeSet<u32>,
+    ours: Vec<Vm>,
+    unmarked: Vec<Vm>,
+}
+
+impl Cluster {
+    pub fn search(&self, record: &Record, age: Age) -> Result<Search> {
+        let (name, survey) = (record.name()?, self.survey(age)?);
+        let mut sorted = Sorted::default();
+        // An offline node's names may be stale, and say nothing against a VM that is found on a live one.
+        for guest in survey.named(name).chain(survey.unlisted()).filter(|guest| survey.is_online(&guest.node)) {
+            self.sort(record, guest, &mut sorted)?;
+        }
+        if sorted.ours.is_empty() {
+            self.search_under_other_names(record, &survey, &mut sorted)?;
+        }
+        let (keeper, spares) = pick_keeper(record, sorted.ours)?;
+        if let Some(vm) = keeper {
+            return Ok(Search { found: Found::Ours(vm), spares });
+        }
+        self.permissions()?.require_sight(self.api.principal())?;
+        require_nothing_hidden(record, &survey)?;
+        if sorted.unmarked.len() > 1 {
+            let all = list(&sorted.unmarked);
+            sorted.unmarked.retain(|vm| Some(vm.vmid) == record.vmid);
+            if sorted.unmarked.is_empty() {
+                let failure =
+                    Failure::new(Code::NotOurs, format!("VMs {all} are all called {name}, and none has our mark"));
+                return Err(failure.hint("rename the others, or give `vmid`; then take it over with -adopt").into());
+            }
+        }
+        let found = sorted.unmarked.pop().map_or_else(|| Found::Absent(free_slot(record, &survey)), Found::Unmarked);
+        Ok(Search { found, spares })
+    }
+
+    /// Ours may be nameless while it is being made, or may have been renamed.
+    fn search_under_other_names(&self, record: &Record, survey: &Survey, sorted: &mut Sorted) -> Result<()> {
+        let is_readable = |guest: &&Guest| !guest.is_container && survey.is_online(&guest.node);
+        let is_nameless = |guest: &Guest| guest.name.as_ref().is_none_or(|name| name.starts_with("VM "));
+        let in_the_way = vmid::slots(record).map_while(|vmid| survey.guests.get(&vmid));
+        // One that sits at its own name's VMID is that name's VM, which spares reading a whole stack.
+        let range = record.vmid_range.unwrap_or_default();
+        let is_at_home = |guest: &Guest| {
+            guest.name.iter().any(|name| {
+                vmid::derived(record.stack(), name, range).take(vmid::WINDOW).any(|vmid| vmid == guest.vmid)
+            })
+        };
+        let tag = stack_tag(record.stack());
+        let tagged = survey.vms().filter(|guest| guest.has_tag(&tag) && !is_at_home(guest));
+        for guest in in_the_way.chain(tagged).filter(is_readable) {
+            let may_be_ours = |vm: Vm| vm.mark_for(record).is_some() || vm.is_in_flux();
+            if is_nameless(guest) || self.bystander(&guest.node, guest.vmid)?.is_some_and(may_be_ours) {
+                self.sort(record, guest, sorted)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sort(&self, record: &Record, guest: &Guest, sorted: &mut Sorted) -> Result<()> {
+        if !sorted.seen.insert(guest.vmid) {
+            return Ok(());
+        }
+        let has_our_name = |vm: &Vm| vm.name() == record.name.as_deref();
+        let is_another = |vm: &Vm| vm.name().is_some() && !has_our_name(vm) && vm.mark_for(record).is_none();
+        let Some(mut vm) = self.read_settled(&guest.node, guest.vmid, is_another)? else { return Ok(()) };
+        vm.power = guest.power;
+        if vm.mark_for(record).is_some() {
+            sorted.ours.push(vm);
+        } else if has_our_name(&vm) && vm.mark()?.is_none() {
+            sorted.unmarked.push(vm);
+        }
+        Ok(())
+    }
+
+    /// The VM that `status` points at, if that is still the record's, or what a dry run has made of it.
+    pub(crate) fn hinted(&self, record: &Record) -> Result<Option<Vm>> {
+        let status = &record.status;
+        let (Some(node), Some(vmid), Some(_)) = (&status.node, status.vmid, status.phase) else { return Ok(None) };
+        if let Some(current) = status.preview.clone().filter(|_| status.dry_run) {
+            return Ok(Some(from_preview(node, vmid, current, record)));
+        }
+        let vm = match self.read_on(node, vmid) {
+            Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Refused) => None,
+            other => other?,
+        };
+        Ok(vm.filter(|vm| !vm.is_in_flux() && vm.mark_for(record).is_some_and(|mark| !mark.spare)))
+    }
+
+    /// Searches a survey that is at hand, and a newer one before it gives up.
+    pub fn search_to_be_sure(&self, record: &Record) -> Result<Search> {
+        let now = Age::fresh();
+        match self.search(record, Age::Any)? {
+            search @ Search { found: Found::Ours(_), .. } => Ok(search),
+            _ => self.search(record, now),
+        }
+    }
+
+    /// The record's VM, which must exist.
+    pub fn locate(&self, record: &mut Record) -> Result<Vm> {
+        let vm = match self.hinted(record)? {
+            Some(vm) => vm,
+            None => match self.search_to_be_sure(record)?.found {
+                // The survey's word on power may be old by now.
+                Found::Ours(vm) => Vm { power: None, ..vm },
+                Found::Unmarked(vm) => return Err(not_ours(record, &vm).into()),
+                Found::Absent(_) => {
+                    return Err(Failure::new(
+                        Code::NoSuchVm,
+                        format!("stack {} has no VM {}", record.stack(), record.label()),
+                    )
+                    .into());
+                }
+            },
+        };
+        Self::report(record, &vm);
+        Ok(vm)
+    }
+
+    /// Whether a roll has the VM, and this is not its command. Then the VM is reported and left alone.
+    pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
+        let roll =
+            vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling).and_then(|mark| mark.roll);
+        if let Some(roll) = roll {
+            let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
+            record.status.add_note(note.hint(format!("run {} again", roll.kind)));
+        }
+        roll.is_some()
+    }
+
+    /// Tells later stages where the VM is.
+    pub fn report(record: &mut Record, vm: &Vm) {
+        let mark = vm.mark_for(record);
+        let status = &mut record.status;
+        (status.vmid, status.node, status.power) = (Some(vm.vmid), Some(vm.node.clone()), vm.power.or(status.power));
+        status.phase = mark.as_ref().map(|mark| mark.phase);
+        // A VM that is only planned has no identity yet.
+        status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
+    }
+}
+
+/// Pending values travel in a preview under keys that no setting has.
+const PENDING: &str = "pending:";
+
+pub(crate) fn to_preview(vm: &Vm) -> BTreeMap<String, String> {
+    let pending =
+        vm.config.pending.iter().map(|(key, value)| (format!("{PENDING}{key}"), value.clone().unwrap_or_default()));
+    vm.config.current.clone().into_iter().chain(pending).collect()
+}
+
+fn from_preview(node: &str, vmid: u32, preview: BTreeMap<String, String>, record: &Record) -> Vm {
+    let mut config = Config::default();
+    for (key, value) in preview {
+        match key.strip_prefix(PENDING) {
+            Some(key) => drop(config.pending.insert(key.into(), Some(value).filter(|value| !value.is_empty()))),
+            None => drop(config.current.insert(key, value)),
+        }
+    }
+    Vm { node: node.into(), vmid, config, power: record.status.power }
+}
+
+/// Of twins, the one that has been started wins, else the lowest VMID. Every run comes to the same choice.
+fn pick_keeper(record: &Record, ours: Vec<Vm>) -> std::result::Result<(Option<Vm>, Vec<Vm>), Failure> {
+    let is_started = |vm: &Vm| vm.is_running() || vm.mark_for(record).is_some_and(|mark| mark.phase != Phase::New);
+    let (mut started, mut spares): (Vec<_>, Vec<_>) = ours.into_iter().partition(is_started);
+    if started.len() > 1 {
+        let message =
+            format!("VMs {} each have the mark of {} in stack {}", list(&started), record.label(), record.stack());
+        return Err(Failure::new(Code::Twin, message));
+    }
+    spares.sort_by_key(|vm| vm.vmid);
+    let first_eligible = spares.iter().position(|vm| vm.mark_for(record).is_some_and(|mark| !mark.spare));
+    let keeper = started.pop().or_else(|| first_eligible.map(|index| spares.remove(index)));
+    Ok((keeper, spares))
+}
+
+/// A VM on an offline node cannot be read, so it must be clear from outside that it is not this one.
+fn require_nothing_hidden(record: &Record, survey: &Survey) -> std::result::Result<(), Failure> {
+    let (tag, window) = (stack_tag(record.stack()), vmid::slots(record).take(vmid::WINDOW).collect::<Vec<_>>());
+    let may_be_ours = |guest: &&Guest| guest.has_tag(&tag) || guest.name == record.name || window.contains(&guest.vmid);
+    match survey.unlisted().filter(|guest| !survey.is_online(&guest.node)).find(may_be_ours) {
+        None => Ok(()),
+        Some(Guest { node, vmid, .. }) => Err(Failure::new(
+            Code::NodeOffline,
+            format!("node {node} is offline, and its VM {vmid} could be {}", record.label()),
+        )),
+    }
+}
+
+fn free_slot(record: &Record, survey: &Survey) -> std::result::Result<u32, Failure> {
+    vmid::slots(record).find(|vmid| !survey.guests.contains_key(vmid)).ok_or_else(|| {
+        let message = match record.vmid.and_then(|vmid| survey.guests.get(&vmid)) {
+            Some(Guest { vmid, node, name, .. }) => {
+                format!("VMID {vmid} belongs to {} on {node}", name.as_deref().unwrap_or("a guest"))
+            }
+            None => "every VMID in `vmid_range` is taken".into(),
+        };
+        Failure::new(Code::VmidTaken, message)
+    })
+}
+
+pub fn not_ours(record: &Record, vm: &Vm) -> Failure {
+    let what = if vm.description().contains("pvepipe:") {
+        "is a copy or a restored backup"
+    } else {
+        "was not made by pvepipe"
+    };
+    let sizes = format!("{} cores, {} MiB", vm.config.cores(), vm.config.memory_mib());
+    Failure::new(
+        Code::NotOurs,
+        format!("VM {} on {} ({sizes}) is called {}, but {what}", vm.vmid, vm.node, record.label()),
+    )
+    .hint("to take it over as it is, apply with -adopt (for a single tool, --adopt); or choose another name")
+}
+
+fn list(vms: &[Vm]) -> String {
+    vms.iter().map(|vm| vm.vmid.to_string()).collect::<Vec<_>>().join(" and ")
+}

@@ -1,0 +1,135 @@
+//! Storages, and the files on them.
+
+use std::sync::Arc;
+
+use pvepipe_decide::model::{Storage, Storages, file_names};
+use pvepipe_proxmox::shared::{Age, Turn};
+use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
+use pvepipe_record::{Action, Change, Image, Record};
+use serde::Deserialize;
+
+use crate::Cluster;
+use crate::loose::Loose;
+
+#[derive(Clone, Debug)]
+pub struct File {
+    pub volume: String,
+    pub size: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StorageRow {
+    storage: String,
+    #[serde(rename = "type")]
+    kind: String,
+    content: String,
+    shared: Loose,
+    active: Loose,
+    enabled: Loose,
+    avail: Loose,
+}
+
+#[derive(Deserialize)]
+struct FileRow {
+    volid: String,
+    #[serde(default)]
+    size: Loose,
+}
+
+impl Cluster {
+    pub fn storages(&self, node: &str) -> Result<Arc<Storages>> {
+        self.storages.get(node.into(), Age::Any, || {
+            let rows: Vec<StorageRow> = self.api.get(&format!("/nodes/{node}/storage"), &[])?;
+            let enabled = rows.into_iter().filter(|row| row.enabled.0.is_none() || row.enabled.is_on());
+            let mut all: Vec<_> = enabled
+                .map(|row| Storage {
+                    content: row.content.split(',').filter(|kind| !kind.is_empty()).map(str::to_owned).collect(),
+                    shared: row.shared.is_on(),
+                    active: row.active.is_on(),
+                    free_bytes: row.avail.number(),
+                    id: row.storage,
+                    kind: row.kind,
+                })
+                .collect();
+            all.sort_by(|a, b| a.id.cmp(&b.id));
+            Ok(Storages { node: node.into(), all })
+        })
+    }
+
+    /// Names a storage so that a shared one is the same from every node.
+    pub fn storage_key(&self, node: &str, storage: &str) -> Result<String> {
+        Ok(if self.storages(node)?.is_shared(storage) { format!("*/{storage}") } else { format!("{node}/{storage}") })
+    }
+
+    /// Waits until the node and the storages have room for one more heavy task.
+    pub fn turn<'a>(&self, node: &str, storages: impl IntoIterator<Item = &'a str>) -> Result<Turn<'_>> {
+        let mut keys =
+            storages.into_iter().map(|storage| self.storage_key(node, storage)).collect::<Result<Vec<_>>>()?;
+        keys.push(node.into());
+        keys.sort();
+        keys.dedup();
+        Ok(self.turns.take(keys))
+    }
+
+    pub fn files(&self, node: &str, storage: &str, content: &str, age: Age) -> Result<Arc<Vec<File>>> {
+        self.files.get(format!("{node}/{storage}/{content}"), age, || {
+            let rows: Vec<FileRow> =
+                self.api.get(&format!("/nodes/{node}/storage/{storage}/content"), &[("content", content)])?;
+            Ok(rows.into_iter().map(|row| File { volume: row.volid, size: row.size.number() }).collect())
+        })
+    }
+
+    /// Whether an ISO is on its storage. A listing at hand may be older than the ISO, so "no" is asked afresh.
+    pub fn has_iso(&self, node: &str, volume: &str) -> Result<bool> {
+        let (storage, now) = (volume.split(':').next().unwrap_or_default(), Age::fresh());
+        let has = |age| -> Result<bool> {
+            Ok(self.files(node, storage, "iso", age)?.iter().any(|file| file.volume == volume))
+        };
+        Ok(has(Age::Any)? || has(now)?)
+    }
+
+    /// The volume that holds a whole copy of the image. Every run picks the same one.
+    pub fn find_image(&self, node: &str, image: &Image, age: Age) -> Result<Option<String>> {
+        let files = self.files(node, image.storage(), "import", age)?;
+        let whole = files.iter().filter(|file| file_names::is_image(image, &file.volume, file.size));
+        Ok(whole.map(|file| file.volume.clone()).min())
+    }
+
+    /// Uploads a file under a name from `name`, which must never give one twice, and gives its volume.
+    pub fn upload(&self, node: &str, storage: &str, upload: Upload, name: impl Fn() -> String) -> Result<String> {
+        let (mut file_name, mut tries) = (upload.file_name.to_owned(), self.tries());
+        loop {
+            let volume = format!("{storage}:{}/{file_name}", upload.content);
+            let Err(error) = self.api.upload(node, storage, &Upload { file_name: &file_name, ..upload }) else {
+                return Ok(volume);
+            };
+            let is_lost = error.retry == Retry::Lost;
+            tries.again(error)?;
+            if is_lost {
+                // The copy is a task without an id, on whichever node serves the API.
+                self.listing(Age::Any)?.online_nodes().try_for_each(|node| self.api.let_finish(node, ""))?;
+                let files = self.files(node, storage, upload.content, Age::fresh())?;
+                if files.iter().any(|file| file.volume == volume && file.size == Some(upload.size)) {
+                    return Ok(volume);
+                }
+            }
+            file_name = name();
+        }
+    }
+
+    /// Removes one of the record's own seeds, which must not be attached: a VM cannot start without its ISO.
+    pub fn remove_seed(&self, record: &mut Record, node: &str, volume: &str) -> Result<()> {
+        let storage = volume.split(':').next().unwrap_or_default();
+        let path = format!("/nodes/{node}/storage/{storage}/content/{}", segment(volume));
+        let mut tries = self.tries();
+        // Removing what is missing succeeds, and no name is used twice, so this is safe to repeat.
+        while !record.status.dry_run
+            && let Err(error) = self.api.run(Method::DELETE, &path, &Params::new())
+        {
+            tries.again(error)?;
+        }
+        record.status.add_change(Change::new(Action::Remove, "seed").from(volume));
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Which nodes and guests there are.
+//!
+//! The cluster's own list knows at once that a VM exists, but its names lag. Each node's list is fresh, but a VM that
+//! is moving can slip between two of them. A survey takes both.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use pvepipe_decide::model::{spelling, stack_tag};
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_record::{Code, Failure, Power, suggestion};
+use serde::Deserialize;
+
+use crate::Cluster;
+use crate::loose::Loose;
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub nodes: BTreeMap<String, Node>,
+    pub guests: BTreeMap<u32, Guest>,
+    by_name: HashMap<String, Vec<u32>>,
+    /// VMs whose names may be stale or missing: their node is down, or they were on the move.
+    unlisted: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub online: bool,
+    /// In bytes, and only for a login that may audit the node.
+    pub memory: Option<u64>,
+    pub memory_used: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guest {
+    pub vmid: u32,
+    pub node: String,
+    pub is_container: bool,
+    pub is_template: bool,
+    pub is_in_ha: bool,
+    pub name: Option<String>,
+    pub pool: Option<String>,
+    pub power: Option<Power>,
+    tags: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Row {
+    #[serde(rename = "type")]
+    kind: String,
+    node: String,
+    status: String,
+    vmid: Loose,
+    name: Loose,
+    tags: Loose,
+    pool: Loose,
+    hastate: Loose,
+    template: Loose,
+    maxmem: Loose,
+    mem: Loose,
+}
+
+impl Guest {
+    fn from_row(row: Row) -> Option<Self> {
+        Some(Self {
+            vmid: row.vmid.number()?,
+            node: row.node,
+            is_container: row.kind == "lxc",
+            is_template: row.template.is_on(),
+            is_in_ha: row.hastate.0.is_some(),
+            name: row.name.0,
+            pool: row.pool.0,
+            power: None,
+            tags: row.tags.0.unwrap_or_default(),
+        })
+    }
+
+    pub fn has_a_stack_tag(&self) -> bool {
+        spelling::tags(&self.tags).any(|tag| tag.starts_with(&stack_tag("")))
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        spelling::tags(&self.tags).any(|has| has.eq_ignore_ascii_case(tag))
+    }
+}
+
+impl Survey {
+    pub fn vms(&self) -> impl Iterator<Item = &Guest> {
+        self.guests.values().filter(|guest| !guest.is_container)
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Guest> {
+        self.by_name.get(name).into_iter().flatten().filter_map(|vmid| self.guests.get(vmid))
+    }
+
+    pub fn unlisted(&self) -> impl Iterator<Item = &Guest> {
+        self.unlisted.iter().filter_map(|vmid| self.guests.get(vmid))
+    }
+
+    pub fn is_online(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.online)
+    }
+
+    pub fn online_nodes(&self) -> impl Iterator<Item = &str> {
+        self.nodes.keys().map(String::as_str).filter(|node| self.is_online(node))
+    }
+
+    pub fn require_online(&self, node: &str) -> std::result::Result<(), Failure> {
+        if self.is_online(node) {
+            return Ok(());
+        }
+        if self.nodes.contains_key(node) {
+            return Err(Failure::new(Code::NodeOffline, format!("node {node} is offline")));
+        }
+        let known: Vec<_> = self.nodes.keys().map(String::as_str).collect();
+        let guess = suggestion(node, known.iter().copied()).map(|meant| format!("did you mean {meant}? "));
+        let hint = format!("{}the nodes are {}", guess.unwrap_or_default(), known.join(", "));
+        Err(Failure::new(Code::NoSuchNode, format!("the cluster has no node {node}")).hint(hint))
+    }
+}
+
+impl Cluster {
+    /// The cluster's own list alone: right about what exists and where, but not about names.
+    pub fn listing(&self, age: Age) -> Result<Arc<Survey>> {
+        self.listing.get((), age, || {
+            let mut survey = Survey::default();
+            for row in self.api.get::<Vec<Row>>("/cluster/resources", &[])? {
+                if row.kind == "node" {
+                    // A node whose statistics have stopped is `unknown`, but may well answer.
+                    let node = Node {
+                        online: row.status != "offline",
+                        memory: row.maxmem.number(),
+                        memory_used: row.mem.number(),
+                    };
+                    survey.nodes.insert(row.node, node);
+                } else if let Some(guest) = Guest::from_row(row) {
+                    survey.guests.insert(guest.vmid, guest);
+                }
+            }
+            Ok(survey)
+        })
+    }
+
+    pub fn survey(&self, age: Age) -> Result<Arc<Survey>> {
+        self.survey.get((), age, || {
+            let mut survey = Survey::clone(&*self.listing(Age::fresh())?);
+            let list = |node: String| (self.api.get::<Vec<Row>>(&format!("/nodes/{node}/qemu"), &[]), node);
+            for (rows, node) in side_by_side(survey.online_nodes().map(str::to_owned), 8, list) {
+                match rows {
+                    Ok(rows) => rows.into_iter().for_each(|row| freshen(&mut survey, &node, row)),
+                    Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Unreachable) => {
+                        survey.nodes.entry(node).and_modify(|node| node.online = false);
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            for guest in survey.guests.values().filter(|guest| !guest.is_container) {
+                guest.name.iter().for_each(|name| survey.by_name.entry(name.clone()).or_default().push(guest.vmid));
+                survey.unlisted.extend(guest.power.is_none().then_some(guest.vmid));
+            }
+            Ok(survey)
+        })
+    }
+}
+
+fn freshen(survey: &mut Survey, node: &str, row: Row) {
+    let power = Some(if row.status == "stopped" { Power::Stopped } else { Power::Running });
+    if let Some(fresh) = Guest::from_row(row) {
+        let (pool, is_in_ha) = survey.guests.remove(&fresh.vmid).map_or((None, false), |old| (old.pool, old.is_in_ha));
+        survey.guests.insert(fresh.vmid, Guest { node: node.into(), power, pool, is_in_ha, ..fresh });
+    }
+}

@@ -1,0 +1,53 @@
+//! The names of the files that pvepipe puts on storages. docs/formats.md specifies them.
+//!
+//! An upload overwrites silently and is not atomic. So no name is used twice, and a name says how long its file must be.
+
+use pvepipe_record::{Image, Record};
+
+const SEED_PREFIX: &str = "pvepipe_";
+
+/// The file name in a volume id such as `local:iso/a.iso`.
+pub fn file_name(volume: &str) -> &str {
+    volume.rsplit('/').next().unwrap_or(volume)
+}
+
+pub fn is_seed(volume: &str) -> bool {
+    file_name(volume).starts_with(SEED_PREFIX)
+}
+
+/// Stacks and names hold no `_`, so this is no other VM's prefix.
+fn seed_prefix(record: &Record) -> String {
+    format!("{SEED_PREFIX}{}_{}_", record.stack(), record.label())
+}
+
+/// Whether a volume is a seed or a snippet of this record's VM.
+pub fn is_seed_of(record: &Record, volume: &str) -> bool {
+    file_name(volume).starts_with(&seed_prefix(record))
+}
+
+/// Whether it was made for this very VM, and not for a twin.
+pub fn is_seed_for(record: &Record, vmid: u32, volume: &str) -> bool {
+    file_name(volume).starts_with(&format!("{}{vmid}_", seed_prefix(record)))
+}
+
+pub fn seed(record: &Record, vmid: u32, content_hash: &str, size: usize, nonce: u32) -> String {
+    format!("{}{vmid}_{content_hash}_{size}_{nonce:08x}.iso", seed_prefix(record))
+}
+
+/// `part` is `user`, `meta` or `network`. A snippet is renamed into place, so it needs no nonce.
+pub fn snippet(record: &Record, vmid: u32, content_hash: &str, part: &str) -> String {
+    format!("{}{vmid}_{content_hash}_{part}.yaml", seed_prefix(record))
+}
+
+pub fn uploaded_image(image: &Image, size: u64, nonce: u32, extension: &str) -> String {
+    format!("{}.pvepipe-{size}-{nonce:08x}.{extension}", image.stored_stem())
+}
+
+/// Whether a volume is a whole copy of the image. `size` is the listed one, where there is a listing.
+pub fn is_image(image: &Image, volume: &str, size: Option<u64>) -> bool {
+    let name = file_name(volume);
+    let stated_size =
+        || name.strip_prefix(&image.stored_stem())?.strip_prefix(".pvepipe-")?.split('-').next()?.parse::<u64>().ok();
+    let whole_upload = stated_size().is_some_and(|stated| size.is_none_or(|listed| listed == stated));
+    volume == format!("{}:import/{name}", image.storage()) && (name == image.stored_name() || whole_upload)
+}

@@ -1,0 +1,207 @@
+//! The mark: the one line of a VM's description that makes it ours. docs/formats.md specifies it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use pvepipe_record::{Code, Failure, Phase, Record};
+
+const PREFIX: &str = "pvepipe:";
+const VERSION: &str = "1";
+
+const PHASES: [(Phase, &str); 3] = [(Phase::New, "new"), (Phase::Starting, "starting"), (Phase::Done, "done")];
+const KINDS: [(RollKind, &str); 2] = [(RollKind::Replace, "replace"), (RollKind::Restart, "restart")];
+const STEPS: [(RollStep, &str); 5] = [
+    (RollStep::Queued, "queued"),
+    (RollStep::Draining, "draining"),
+    (RollStep::Down, "down"),
+    (RollStep::Up, "up"),
+    (RollStep::Passed, "passed"),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub stack: String,
+    pub name: String,
+    /// The VM's own, so that a copy or a restored backup is not ours.
+    pub vmid: u32,
+    pub phase: Phase,
+    /// A hash of the template or the image's file name.
+    pub root: Option<String>,
+    /// A hash of the image's URL or path, to notice a new source behind an old file name.
+    pub from: Option<String>,
+    /// A hash of the first-boot content that was delivered.
+    pub seed: Option<String>,
+    /// Switches that are turned on after the first start.
+    pub hold: Vec<String>,
+    /// How often the root disk has been replaced.
+    pub rebuilds: u32,
+    pub roll: Option<Roll>,
+    /// Volumes that the roll replaces, and removes once the VM has passed its health gate.
+    pub old: Vec<String>,
+    /// The datacenter's tag policy refused the stack tag.
+    pub untagged: bool,
+    /// A never-started twin that lost to another, and may only be removed.
+    pub spare: bool,
+    /// Fields from a later release, which are written back as they were.
+    pub others: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Roll {
+    pub kind: RollKind,
+    pub step: RollStep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RollKind {
+    Replace,
+    Restart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RollStep {
+    /// Chosen by name, and waiting for its turn.
+    Queued,
+    /// The `before` hook may have run.
+    Draining,
+    /// It may be stopped and rebuilt.
+    Down,
+    /// Its start has been asked for; the hooks and the gate remain.
+    Up,
+    /// It is healthy; only its old volumes remain.
+    Passed,
+}
+
+impl fmt::Display for RollKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(word(&KINDS, *self))
+    }
+}
+
+fn word<T: PartialEq>(table: &[(T, &'static str)], value: T) -> &'static str {
+    table.iter().find(|(known, _)| *known == value).map_or("", |(_, word)| word)
+}
+
+fn meaning<T: Copy>(table: &[(T, &str)], word: &str) -> Option<T> {
+    table.iter().find(|(_, known)| *known == word).map(|(value, _)| *value)
+}
+
+/// The tag that makes a stack's VMs easy to find. It proves nothing.
+pub fn stack_tag(stack: &str) -> String {
+    format!("pvepipe-{stack}")
+}
+
+fn is_mark(line: &str) -> bool {
+    line.trim_start().strip_prefix(PREFIX).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// The people's part of a description.
+pub fn without_mark(description: &str) -> String {
+    description.split_inclusive('\n').filter(|line| !is_mark(line)).collect::<String>().trim_end().into()
+}
+
+impl Mark {
+    /// The mark of a VM that is about to be made from `record`.
+    pub fn new(record: &Record, vmid: u32) -> Result<Self, Failure> {
+        let mut mark = Self {
+            stack: record.stack().into(),
+            name: record.name()?.into(),
+            vmid,
+            phase: Phase::New,
+            root: None,
+            from: None,
+            seed: None,
+            hold: Vec::new(),
+            rebuilds: 0,
+            roll: None,
+            old: Vec::new(),
+            untagged: false,
+            spare: false,
+            others: BTreeMap::new(),
+        };
+        mark.set_origin(record);
+        Ok(mark)
+    }
+
+    pub fn set_origin(&mut self, record: &Record) {
+        (self.root, self.from) = (record.root_hash(), record.image_source_hash());
+    }
+
+    /// Whether the VM is between a roll's first hook and its end.
+    pub fn is_rolling(&self) -> bool {
+        self.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step)) || !self.old.is_empty()
+    }
+
+    /// The mark of the VM `vmid`. One that was copied from another VM is no mark.
+    pub fn find(description: &str, vmid: u32) -> Result<Option<Self>, Failure> {
+        let copied = |line: &&str| {
+            line.split_whitespace().any(|field| field.strip_prefix("vmid=").is_some_and(|id| id != vmid.to_string()))
+        };
+        let Some(line) = description.lines().filter(|line| is_mark(line)).find(|line| !copied(line)) else {
+            return Ok(None);
+        };
+        let unreadable = || {
+            Failure::new(Code::BadMark, format!("VM {vmid} has a mark that this release cannot read: {}", line.trim()))
+        };
+        Self::parse(line).map(Some).ok_or_else(unreadable)
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        words.next()?.strip_prefix(PREFIX).filter(|version| *version == VERSION)?;
+        let pairs = words.map(|field| field.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let mut fields: BTreeMap<_, _> = pairs.collect::<Option<_>>()?;
+        let mut take = |key: &str| fields.remove(key);
+        let list = |text: Option<String>| text.iter().flat_map(|text| text.split(',')).map(str::to_owned).collect();
+        let roll = |text: String| {
+            let (kind, step) = text.split_once(':')?;
+            Some(Roll { kind: meaning(&KINDS, kind)?, step: meaning(&STEPS, step)? })
+        };
+        Some(Self {
+            stack: take("stack")?,
+            name: take("name")?,
+            vmid: take("vmid")?.parse().ok()?,
+            phase: meaning(&PHASES, &take("phase")?)?,
+            root: take("root"),
+            from: take("from"),
+            seed: take("seed"),
+            hold: list(take("hold")),
+            rebuilds: take("rebuilds").map_or(Some(0), |count| count.parse().ok())?,
+            roll: take("roll").map_or(Some(None), |text| roll(text).map(Some))?,
+            old: list(take("old")),
+            untagged: take("untagged").is_some(),
+            spare: take("spare").is_some(),
+            others: fields,
+        })
+    }
+
+    /// A description with the people's text of `description`, and this mark below it.
+    pub fn written_below(&self, description: &str) -> String {
+        match without_mark(description) {
+            text if text.is_empty() => self.to_string(),
+            text => format!("{text}\n\n{self}"),
+        }
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { stack, name, vmid, .. } = self;
+        write!(f, "{PREFIX}{VERSION} stack={stack} name={name} vmid={vmid} phase={}", word(&PHASES, self.phase))?;
+        let list = |items: &[String]| Some(items.join(",")).filter(|list| !list.is_empty());
+        let optional = [
+            ("root", self.root.clone()),
+            ("from", self.from.clone()),
+            ("seed", self.seed.clone()),
+            ("hold", list(&self.hold)),
+            ("rebuilds", (self.rebuilds > 0).then(|| self.rebuilds.to_string())),
+            ("roll", self.roll.map(|roll| format!("{}:{}", roll.kind, word(&STEPS, roll.step)))),
+            ("old", list(&self.old)),
+            ("untagged", self.untagged.then(|| "1".into())),
+            ("spare", self.spare.then(|| "1".into())),
+        ];
+        let present = optional.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)));
+        let others = self.others.iter().map(|(key, value)| (key.as_str(), value));
+        present.chain(others).try_for_each(|(key, value)| write!(f, " {key}={value}"))
+    }
+}

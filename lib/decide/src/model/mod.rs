@@ -1,0 +1,18 @@
+//! Proxmox's spellings, and the names and marks that pvepipe leaves on a cluster.
+
+mod config;
+mod drive;
+pub mod file_names;
+mod mark;
+mod props;
+pub mod spelling;
+mod storage;
+mod vm;
+pub mod vmid;
+
+pub use config::Config;
+pub use drive::{Drive, GIB, show_size};
+pub use mark::{Mark, Roll, RollKind, RollStep, stack_tag, without_mark};
+pub use props::Props;
+pub use storage::{Storage, Storages};
+pub use vm::Vm;

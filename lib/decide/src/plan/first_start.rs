@@ -1,0 +1,65 @@
+//! The marks around a first start, and what must hold before it.
+
+use pvepipe_record::{Code, Failure, Phase, Record};
+
+use super::{Step, disks, own_mark, seed};
+use crate::model::{GIB, Mark, Roll, RollStep, Vm};
+
+/// A first boot cannot be taken back, so a VM that lacks part of its record does not get one.
+pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    let unready = |lack: String, stage: &str| {
+        let failure = Failure::new(Code::Unfinished, format!("VM {} is not ready for its first boot: {lack}", vm.vmid));
+        Err(failure.hint(format!("pass the record through {stage} first")))
+    };
+    if let Some(node) = record.node.as_ref().filter(|node| mark.phase == Phase::New && **node != vm.node) {
+        return unready(format!("it is on {}, not {node}", vm.node), "pve-clone or `pve-vm ensure`");
+    }
+    for placed in disks::placed(record, vm, mark)? {
+        let is_whole = placed.drive.is_some_and(|drive| {
+            let too_small =
+                drive.size().zip(placed.disk.size_gib).is_some_and(|(size, gib)| size < u64::from(gib) * GIB);
+            !too_small && !mark.old.iter().any(|old| old == drive.volume())
+        });
+        if !is_whole {
+            return unready(format!("{} is not as the record says", placed.slot), "pve-disk");
+        }
+    }
+    if record.delivery().is_some() && !seed::is_delivered(record, vm, mark) {
+        return unready("it has no seed for this record".into(), "pve-seed");
+    }
+    Ok(())
+}
+
+/// Says in the mark that the start is about to be sent. From here on, nothing is moved or seeded again.
+pub fn announce(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    if vm.awaits_first_boot(&mark, record) {
+        check_ready(record, vm, &mark)?;
+    }
+    mark.phase = mark.phase.max(Phase::Starting);
+    if let Some(Roll { step: step @ RollStep::Down, .. }) = mark.roll.as_mut().filter(|_| record.status.rolling) {
+        *step = RollStep::Up;
+    }
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Takes that back after a start that Proxmox refused, so that the cause can still be corrected.
+pub fn retract(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    if mark.phase == Phase::Starting && !vm.is_running() {
+        mark.phase = Phase::New;
+    }
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Ends the first start, and turns on the switches that waited for it.
+pub fn finish(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    let held = std::mem::take(&mut mark.hold);
+    mark.phase = Phase::Done;
+    let mut step = Step::marking(vm, &mark);
+    held.iter()
+        .filter(|switch| super::belonging::HELD.contains(&switch.as_str()))
+        .for_each(|switch| step.set(switch, 1));
+    Ok(step)
+}

@@ -1,0 +1,17 @@
+//! Planners. Each looks at a record and a VM, and gives the next write, or none when only notes remain.
+
+pub mod belonging;
+pub mod birth;
+pub mod clone_route;
+pub mod disks;
+mod effect;
+pub mod first_start;
+pub mod native;
+mod nics;
+pub mod origin;
+pub mod roll;
+pub mod seed;
+pub mod settings;
+mod step;
+
+pub use step::{Planner, Step, Write, own_mark, rehearse};

@@ -1,0 +1,67 @@
+//! Network cards. A missing one is added. An existing one is changed only before a first boot, and keeps its MAC.
+
+use pvepipe_record::{Change, Effect, Nic, Note, Record};
+
+use super::{Step, effect};
+use crate::model::{Props, Vm, spelling};
+
+pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
+    for (index, nic) in record.nics.iter().enumerate().filter(|(_, nic)| !nic.is_placeholder()) {
+        let key = format!("net{index}");
+        let mut card = read(vm, index);
+        let is_missing = card.get("model").is_none();
+        if is_missing {
+            card.set("model", "virtio");
+            card.set("bridge", Nic::DEFAULT_BRIDGE);
+        }
+        let mut differing = properties(nic);
+        differing.retain(|(property, value)| !spelling::same(&format!("net.{property}"), card.get(property), value));
+        let show = |card: &Props| {
+            let shown =
+                differing.iter().map(|(property, _)| format!("{property}={}", card.get(property).unwrap_or("(none)")));
+            shown.collect::<Vec<_>>().join(",")
+        };
+        let before = show(&card);
+        differing.iter().for_each(|(property, value)| card.set(property, value));
+        if is_missing {
+            step.changes.push(Change::set(&key, None, &card).effect(effect::of_setting(vm, &key, "")));
+            step.set(key, card);
+        } else if differing.is_empty() {
+            step.notes.extend(effect::pending_note(vm, &key));
+        } else if may_change {
+            step.changes.push(Change::set(&key, Some(&before), show(&card)));
+            step.set(key, card);
+        } else {
+            let note = Note::new(key, "is left as it is, since changing it would cut a live link")
+                .values(Some(&before), show(&card));
+            step.notes.push(
+                note.effect(Effect::Replace)
+                    .hint(format!("change it in Proxmox, or use replace -target {}", record.label())),
+            );
+        }
+    }
+}
+
+/// The card's line, with model and MAC as properties of their own.
+fn read(vm: &Vm, index: usize) -> Props {
+    let mut card = Props::parse("", "model");
+    if let Some((model, mac)) = vm.config.nic_identity(index) {
+        card.set("model", &model);
+        mac.into_iter().for_each(|mac| card.set("macaddr", mac));
+        let line = Props::parse(vm.config.get(&format!("net{index}")).unwrap_or_default(), "model");
+        line.iter().filter(|(property, _)| *property != model).for_each(|(property, value)| card.set(property, value));
+    }
+    card
+}
+
+fn properties(nic: &Nic) -> Vec<(&'static str, String)> {
+    let all = [
+        ("model", nic.model.clone()),
+        ("macaddr", nic.mac.clone()),
+        ("bridge", nic.bridge.clone()),
+        ("tag", nic.vlan.map(|vlan| vlan.to_string())),
+        ("mtu", nic.mtu.map(|mtu| mtu.to_string())),
+        ("firewall", nic.firewall.map(|on| u8::from(on).to_string())),
+    ];
+    all.into_iter().filter_map(|(property, value)| Some((property, value?))).collect()
+}

@@ -1,0 +1,60 @@
+//! Whether a VM was built from what its record now says, and is where the record says.
+
+use pvepipe_record::{Effect, Note, Record};
+
+use super::native;
+use crate::model::{Mark, Vm};
+
+/// The image or template, for people.
+pub fn name(record: &Record) -> String {
+    match (&record.template, &record.image) {
+        (Some(template), _) => format!("template {template}"),
+        (_, Some(image)) => image.stored_name(),
+        _ => "nothing".into(),
+    }
+}
+
+pub fn root_differs(record: &Record, mark: &Mark) -> bool {
+    record.root_hash().is_some_and(|hash| Some(hash) != mark.root)
+}
+
+/// Without a hash in the mark, as after an adoption, only Proxmox's own cloud-init settings can show a match.
+pub fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
+    record.delivery().is_some()
+        && mark
+            .seed
+            .as_ref()
+            .map_or_else(|| !native::says_the_same(record, vm), |hash| *hash != record.first_boot_hash())
+}
+
+pub fn template_note(record: &Record, mark: &Mark) -> Option<Note> {
+    let note = Note::new("template", "the VM was built from something else").values(None, record.template.as_ref()?);
+    root_differs(record, mark).then(|| note.effect(Effect::Replace))
+}
+
+pub fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
+    let image = record.image.as_ref().filter(|_| record.image_disk().is_some())?;
+    if root_differs(record, mark) {
+        return Some(
+            Note::new("image", "the VM was built from something else")
+                .values(None, image.stored_name())
+                .effect(Effect::Replace),
+        );
+    }
+    let message = format!(
+        "its source has changed, but its file name has not, so {} still counts as this image",
+        image.stored_name()
+    );
+    let note = Note::new("image", message).hint("if it is a new image, give it a new file name, then replace");
+    (mark.from.is_some() && mark.from != record.image_source_hash()).then_some(note)
+}
+
+/// A VM that has booted is followed, never moved.
+pub fn place_notes(record: &Record, vm: &Vm) -> Vec<Note> {
+    let node = record.node.as_ref().filter(|node| **node != vm.node);
+    let node =
+        node.map(|node| Note::new("node", "the VM is on another node, and is left there").values(Some(&vm.node), node));
+    let vmid = record.vmid.filter(|vmid| *vmid != vm.vmid);
+    let vmid = vmid.map(|vmid| Note::new("vmid", "a VM keeps its VMID").values(Some(&vm.vmid.to_string()), vmid));
+    node.into_iter().chain(vmid).collect()
+}

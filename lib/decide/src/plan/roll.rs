@@ -1,0 +1,88 @@
+//! The marks that carry a `replace` or a `restart` from step to step, so that a rerun carries on where it stopped.
+
+use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
+
+use super::{Step, disks, origin, own_mark};
+use crate::model::{Mark, Roll, RollKind, RollStep, Vm};
+
+/// Why the VM needs rolling, even though nobody named it.
+pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<String> {
+    match kind {
+        RollKind::Replace if origin::root_differs(record, mark) => {
+            Some(format!("to be built from {}", origin::name(record)))
+        }
+        RollKind::Replace => {
+            origin::first_boot_differs(record, vm, mark).then(|| "to boot from the record's cloud-init".into())
+        }
+        RollKind::Restart => {
+            let pending: Vec<_> = vm.config.pending.keys().map(String::as_str).collect();
+            (vm.is_running() && !pending.is_empty()).then(|| format!("to apply {}", pending.join(", ")))
+        }
+    }
+}
+
+/// What would stop a roll half-way, found while the VM is still up.
+pub fn check(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    if mark.phase != Phase::Done || vm.is_template() {
+        let failure = Failure::new(Code::Unfinished, format!("VM {} has not had its first boot", vm.vmid));
+        return Err(failure.hint("apply first; a template, or a VM that never started, is destroyed and applied again"));
+    }
+    if let Some(roll) = mark.roll.filter(|roll| roll.kind != kind && mark.is_rolling()) {
+        let failure = Failure::new(Code::Unfinished, format!("a {} of VM {} has not finished", roll.kind, vm.vmid));
+        return Err(failure.hint(format!("run {} again first", roll.kind)));
+    }
+    if kind == RollKind::Replace && vm.config.is_on("protection") {
+        let failure =
+            Failure::new(Code::Protected, format!("VM {} is protected, so its root disk cannot be replaced", vm.vmid));
+        return Err(failure.hint(format!("qm set {} --protection 0", vm.vmid)));
+    }
+    if kind == RollKind::Replace && !disks::placed(record, vm, mark)?.iter().any(|placed| placed.is_root) {
+        return Err(Failure::new(Code::InvalidRecord, "the record has no template or image to build a root disk from"));
+    }
+    Ok(())
+}
+
+/// Moves the mark to `step`, or ends the roll.
+pub fn advance(record: &Record, vm: &Vm, kind: RollKind, step: Option<RollStep>) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    mark.roll = step.map(|step| Roll { kind, step });
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Lets the command stop the VM. For `replace` it names the volumes to retire: a slot that no longer holds its retired
+/// volume is the proof that it has been rebuilt. `rebuilds` is the count before this step, which makes it repeatable.
+pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    mark.roll = Some(Roll { kind, step: RollStep::Down });
+    if kind == RollKind::Replace && mark.rebuilds == rebuilds {
+        // The name of a volume that somebody has removed will be given out again.
+        mark.old.retain(|old| vm.config.unused().any(|(_, drive)| drive.volume() == old));
+        let renewed = disks::placed(record, vm, &mark)?
+            .into_iter()
+            .filter(|placed| placed.is_root || placed.disk.wipe_on_replace);
+        mark.old.extend(renewed.filter_map(|placed| Some(placed.drive?.volume().to_owned())));
+        mark.set_origin(record);
+        mark.rebuilds += 1;
+    }
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Removes the retired volumes that are detached, and then forgets them. With `keep` it only forgets them.
+pub fn remove_old(record: &Record, vm: &Vm, keep: bool) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    let mut step = Step::default();
+    if mark.roll.is_none_or(|roll| roll.step != RollStep::Passed) {
+        return Ok(step);
+    }
+    for (key, drive) in
+        vm.config.unused().filter(|(_, drive)| !keep && mark.old.iter().any(|old| old == drive.volume()))
+    {
+        step.delete(key);
+        step.changes.push(Change::new(Action::Remove, key).from(drive.volume()));
+    }
+    if step.write.is_none() {
+        mark.old.clear();
+        step.set_mark(vm, &mark);
+    }
+    Ok(step)
+}

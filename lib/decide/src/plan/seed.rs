@@ -1,0 +1,206 @@
+//! Delivers cloud-init before a first boot, so that the guest sees exactly one `cidata` drive. After it, only notes.
+
+use pvepipe_record::{Action, Bus, Change, Code, Delivery, Effect, Failure, Note, Record, Slot};
+
+use super::{Step, native, origin, own_mark};
+use crate::model::{Drive, Mark, Storage, Storages, Vm, file_names};
+
+/// The last SCSI slot, out of the way of disks that are added later.
+const ON_SCSI: Slot = Slot { bus: Bus::Scsi, index: 30 };
+const ON_IDE: [u8; 4] = [2, 0, 1, 3];
+
+/// What the guest is to read.
+#[derive(Clone, Debug)]
+pub enum Medium {
+    Native,
+    /// `gone` is an attached seed that its storage no longer has.
+    Iso {
+        volume: String,
+        gone: Option<String>,
+    },
+    /// The value of `cicustom`.
+    Snippets(String),
+}
+
+/// The storage for an ISO. A shared one is best, as a local ISO keeps the VM from migrating.
+pub fn iso_storage<'a>(record: &Record, storages: &'a Storages) -> Result<&'a Storage, Failure> {
+    let best = storages.holding("iso").min_by_key(|storage| (!storage.shared, storage.id != "local"));
+    let named = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.seed.storage.as_deref());
+    storages.usable(named.or(best.map(|storage| storage.id.as_str())).unwrap_or("local"), "iso")
+}
+
+/// The seed of this record's own that is attached.
+pub fn attached(record: &Record, vm: &Vm) -> Option<(Slot, String)> {
+    let mut drives = vm.config.drives().into_iter();
+    let (slot, drive) =
+        drives.find(|(_, drive)| drive.holds_iso() && file_names::is_seed_of(record, drive.volume()))?;
+    Some((slot, drive.volume().into()))
+}
+
+pub fn is_delivered(record: &Record, vm: &Vm, mark: &Mark) -> bool {
+    let has_medium =
+        if record.delivery() == Some(Delivery::Iso) { attached(record, vm).is_some() } else { native::has_drive(vm) };
+    has_medium && mark.seed == Some(record.first_boot_hash())
+}
+
+pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    if !vm.awaits_first_boot(&mark, record) {
+        return Ok(Step { notes: booted_notes(record, vm, &mark), ..Step::default() });
+    }
+    let mut step = Step::default();
+    let slot = drives(record, vm, medium, &mut step)?;
+    let settings =
+        if matches!(medium, Medium::Native) { native::settings(record) } else { native::addresses(record).collect() };
+    for (key, value) in settings.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value)) {
+        let before = vm.config.get(key).map(|value| native::show(key, value));
+        step.changes.push(Change::set(key, before.as_deref(), native::show(key, value)));
+        step.set(key, value);
+    }
+    let hash = Some(record.first_boot_hash());
+    let password = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.password_hash.as_ref());
+    if let (Medium::Native, Some(password), true) = (medium, password, mark.seed != hash) {
+        step.set("cipassword", password);
+        step.changes.push(Change::set("cipassword", None, "(a hash)"));
+    }
+    match (medium, vm.config.get("cicustom")) {
+        (Medium::Snippets(wanted), have)
+            if !have.is_some_and(|have| wanted.split(',').all(|file| have.contains(file))) =>
+        {
+            step.set("cicustom", wanted);
+            step.changes.push(Change::set("seed", None, "snippets"));
+        }
+        (Medium::Native | Medium::Iso { .. }, Some(have)) if file_names::is_seed(have) => step.delete("cicustom"),
+        (Medium::Native, Some(have)) => {
+            step.notes.push(Note::new("cicustom", format!("overrides part of the record's cloud-init: {have}")))
+        }
+        _ => {}
+    }
+    mark.seed = hash;
+    step.set_mark(vm, &mark);
+    if step.write.is_none() {
+        keep_out_of_boot_order(record, vm, slot, &mut step);
+    }
+    if slot.bus == Bus::Ide && vm.config.get("bios") == Some("ovmf") {
+        let note = Note::new(slot, "holds the seed, which a guest under OVMF may not see on IDE");
+        step.notes.push(note.hint(r#"set cloud_init.seed.interface to "scsi30""#));
+    }
+    Ok(step)
+}
+
+/// Puts the medium in its drive, removes every other seed drive, and gives the slot.
+fn drives(record: &Record, vm: &Vm, medium: &Medium, step: &mut Step) -> Result<Slot, Failure> {
+    let place = record.cloud_init.as_ref().map(|cloud_init| cloud_init.seed.clone()).unwrap_or_default();
+    let mut seeds = vm.config.drives();
+    seeds.retain(|(_, drive)| drive.is_native_seed() || drive.is_iso_seed());
+    let fits = |drive: &Drive| match medium {
+        Medium::Iso { volume, gone } => is_same_seed(drive.volume(), volume) && gone.as_deref() != Some(drive.volume()),
+        _ => drive.is_native_seed(),
+    };
+    let kept = seeds.iter().find(|(slot, drive)| fits(drive) && place.interface.is_none_or(|asked| asked == *slot));
+    let slot = match kept {
+        Some((slot, _)) => *slot,
+        None => free_slot(record, vm, place.interface)?,
+    };
+    let others: Vec<_> = seeds.iter().filter(|(other, _)| *other != slot).collect();
+    others.iter().for_each(|(other, _)| step.delete(other));
+    match medium {
+        _ if kept.is_some() => {}
+        Medium::Iso { volume, .. } => {
+            step.set(slot, format!("{volume},media=cdrom"));
+            let storage = volume.split(':').next().unwrap_or_default();
+            step.changes.push(Change::set("seed", None, format!("an ISO on {storage}, at {slot}")));
+        }
+        // Proxmox's drive has a fixed volume name, so the old one must be gone before another is made.
+        _ if others.iter().any(|(_, drive)| drive.is_native_seed()) => {}
+        _ => {
+            let beside_root = || vm.config.drive(vm.config.boot_disk()?)?.storage().map(str::to_owned);
+            let homeless = || {
+                Failure::new(Code::InvalidRecord, "the VM has no disk, so its cloud-init drive has no storage")
+                    .hint("set cloud_init.seed.storage")
+            };
+            let storage = place.storage.or_else(beside_root).ok_or_else(homeless)?;
+            step.set(slot, format!("{storage}:cloudinit"));
+            step.changes.push(Change::set("seed", None, format!("Proxmox's cloud-init drive on {storage}, at {slot}")));
+        }
+    }
+    Ok(slot)
+}
+
+/// Two uploads of one content differ only in their nonce, and either will do.
+pub fn is_same_seed(one: &str, other: &str) -> bool {
+    let without_nonce = |volume: &str| volume.rsplit_once('_').map(|(start, _)| start.to_owned());
+    without_nonce(one) == without_nonce(other)
+}
+
+fn free_slot(record: &Record, vm: &Vm, asked: Option<Slot>) -> Result<Slot, Failure> {
+    let has_virtio = vm.config.get("scsihw").is_some_and(|controller| controller.starts_with("virtio"));
+    let candidates: Vec<_> = match asked {
+        Some(slot) => vec![slot],
+        None if has_virtio => (0..=ON_SCSI.index).rev().map(|index| Slot { index, ..ON_SCSI }).collect(),
+        None => ON_IDE.iter().map(|&index| Slot { bus: Bus::Ide, index }).collect(),
+    };
+    let is_free = |slot: &Slot| {
+        let reusable = |drive: Drive| drive.is_empty_cdrom() || drive.is_iso_seed() || drive.is_native_seed();
+        vm.config.drive(*slot).is_none_or(reusable) && record.disks.iter().all(|disk| disk.interface != Some(*slot))
+    };
+    let full = || {
+        Failure::new(Code::SeedFailed, "the VM has no free slot for its seed")
+            .hint("name one in cloud_init.seed.interface")
+    };
+    candidates.into_iter().find(is_free).ok_or_else(full)
+}
+
+/// Proxmox appends every CD drive that it is sent to the boot order, even when the same call sets that order.
+fn keep_out_of_boot_order(record: &Record, vm: &Vm, slot: Slot, step: &mut Step) {
+    let (mut order, device) = (vm.config.boot_order(), slot.to_string());
+    let is_ours = vm.config.drive(slot).is_some_and(|drive| !drive.is_native_seed());
+    if is_ours && order.len() > 1 && order.last() == Some(&device) && !record.boot_order.contains(&device) {
+        order.pop();
+        step.set("boot", format!("order={}", order.join(";")));
+    }
+}
+
+fn booted_notes(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Note> {
+    if !origin::first_boot_differs(record, vm, mark) {
+        return Vec::new();
+    }
+    let (is_native, has_drive) = (record.delivery() == Some(Delivery::Native), native::has_drive(vm));
+    let settings = if is_native && has_drive { native::settings(record) } else { native::addresses(record).collect() };
+    let differing = settings.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value));
+    let mut notes: Vec<_> = differing
+        .map(|(key, value)| {
+            let before = vm.config.get(key).map(|value| native::show(key, value));
+            Note::new(key, "is read only at a first boot").values(before.as_deref(), native::show(key, value))
+        })
+        .collect();
+    if mark.seed.is_none() && !is_native {
+        let note = Note::new("seed", "the VM did not first boot from this record, and keeps its cloud-init identity");
+        let is_k3s = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.k3s_baseline);
+        notes.push(if is_k3s { note.hint(r#"if Ansible prepares your nodes, set baseline = "none""#) } else { note });
+    } else if notes.is_empty() {
+        notes.push(Note::new("seed", "the first-boot content has changed since the VM first booted"));
+    }
+    notes.into_iter().map(|note| note.effect(Effect::Replace)).collect()
+}
+
+/// Takes the ISO out of its drive, which a running VM allows on any bus.
+pub fn eject(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+    own_mark(record, vm)?;
+    let mut step = Step::default();
+    if let Some((slot, volume)) = attached(record, vm) {
+        step.set(slot, "none,media=cdrom");
+        step.changes.push(Change::new(Action::Remove, "seed").from(volume));
+    } else if let Some((slot, _)) =
+        vm.config.drives().iter().rfind(|(slot, drive)| drive.is_empty_cdrom() && is_ejected_from(record, vm, *slot))
+    {
+        keep_out_of_boot_order(record, vm, *slot, &mut step);
+    }
+    Ok(step)
+}
+
+/// Whether the boot order names this slot only because a seed has just been taken out of it.
+fn is_ejected_from(record: &Record, vm: &Vm, slot: Slot) -> bool {
+    let is_last = vm.config.boot_order().last() == Some(&slot.to_string());
+    is_last && (record.status.has(Action::Remove) || slot == ON_SCSI)
+}

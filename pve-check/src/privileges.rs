@@ -1,0 +1,63 @@
+//! Which privilege a setting takes.
+
+use pvepipe_decide::model::{Drive, Props};
+use pvepipe_record::Slot;
+
+/// Stands for "VM.Config.Cloudinit or VM.Config.Network".
+pub const CLOUD_INIT_VALUES: &str = "cloud-init values";
+
+#[derive(Debug, PartialEq)]
+pub enum Need {
+    OnVm(&'static str),
+    At(String, &'static str),
+    Root,
+}
+
+const BY_FAMILY: [(&str, &str); 8] = [
+    ("VM.Config.CPU", "cores cpu cpulimit cpuunits numa smp sockets vcpus"),
+    ("VM.Config.Memory", "allow-ksm balloon memory shares"),
+    ("VM.Config.HWType", "acpi audio hostpci hotplug kvm machine rng scsihw serial smbios tablet usb vga watchdog"),
+    (
+        "VM.Config.Options",
+        "agent autostart bios description keyboard localtime migrate_downtime migrate_speed name onboot ostype protection reboot startdate startup tags tdf",
+    ),
+    ("VM.Config.Disk", "boot efidisk tpmstate unused virtiofs vmstatestorage"),
+    ("VM.Config.Network", "net"),
+    ("VM.PowerMgmt", "freeze"),
+    (CLOUD_INIT_VALUES, "cicustom cipassword ciupgrade ciuser ipconfig nameserver searchdomain sshkeys"),
+];
+
+const ROOT_ONLY: &str =
+    "affinity amd-sev arch args hookscript hugepages intel-tdx ivshmem keephugepages parallel spice_enhancements";
+
+pub fn grantable(privilege: &'static str) -> &'static str {
+    if privilege == CLOUD_INIT_VALUES { "VM.Config.Cloudinit" } else { privilege }
+}
+
+/// A setting that is not known here needs nothing: Proxmox will judge it.
+pub fn for_setting(key: &str, value: &str) -> Vec<Need> {
+    if key.parse::<Slot>().is_ok() {
+        return match Drive::parse(value) {
+            drive if drive.is_native_seed() => vec![Need::OnVm("VM.Config.CDROM"), Need::OnVm("VM.Config.Cloudinit")],
+            drive if drive.is_cdrom() => vec![Need::OnVm("VM.Config.CDROM")],
+            _ => vec![Need::OnVm("VM.Config.Disk")],
+        };
+    }
+    let family = key.trim_end_matches(|c: char| c.is_ascii_digit());
+    let among = |families: &str| families.split_whitespace().any(|known| known == family);
+    let device = Props::parse(value, "host");
+    let further = match (family, device.get("mapping")) {
+        ("startup", _) => Some(Need::At("/".into(), "Sys.Modify")),
+        ("hostpci", Some(mapping)) => Some(Need::At(format!("/mapping/pci/{mapping}"), "Mapping.Use")),
+        ("usb", Some(mapping)) => Some(Need::At(format!("/mapping/usb/{mapping}"), "Mapping.Use")),
+        ("hostpci" | "usb", None) if device.get("host") != Some("spice") => Some(Need::Root),
+        ("serial", _) if value != "socket" => Some(Need::Root),
+        _ => among(ROOT_ONLY).then_some(Need::Root),
+    };
+    BY_FAMILY
+        .iter()
+        .filter(|(_, families)| among(families))
+        .map(|(privilege, _)| Need::OnVm(privilege))
+        .chain(further)
+        .collect()
+}

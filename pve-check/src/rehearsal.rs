@@ -1,0 +1,241 @@
+//! Runs every later stage's planner on one record, against predictions, and collects what would be written.
+
+use pvepipe_cluster::{Cluster, Found, not_ours};
+use pvepipe_decide::model::{RollKind, Vm};
+use pvepipe_decide::plan::seed::Medium;
+use pvepipe_decide::plan::{Planner, belonging, birth, disks, native, own_mark, rehearse, roll, seed, settings};
+use pvepipe_filter::say;
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_record::{Code, Delivery, Failure, Note, Phase, Power, Record, Status};
+
+use crate::needs::Needs;
+
+#[derive(Clone, Copy)]
+pub enum Intent<'a> {
+    Apply {
+        adopt: bool,
+    },
+    /// Of these VMs, or if there are none, of those that are outdated.
+    Replace(&'a [String]),
+}
+
+pub struct Rehearsal<'a> {
+    pub record: &'a mut Record,
+    pub needs: Needs,
+    pub problems: Vec<Failure>,
+}
+
+/// Asks at once for what nearly every record will want. A failure is met again by whoever needs the answer.
+pub fn read_ahead<'a>(cluster: &Cluster, mut records: impl Iterator<Item = &'a Record>) {
+    if records.all(|record| record.status.endpoint.as_ref().is_none_or(|endpoint| endpoint == cluster.api.endpoint())) {
+        let reads: [&(dyn Fn() + Sync); 2] = [&|| drop(cluster.survey(Age::Any)), &|| drop(cluster.permissions())];
+        side_by_side(reads, 2, |read| read());
+    }
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn run(record: &'a mut Record, intent: Intent) -> Self {
+        let mut rehearsal = Self { record, needs: Needs::default(), problems: Vec::new() };
+        let outcome = Cluster::for_record(rehearsal.record).and_then(|cluster| {
+            let rehearsed = rehearsal.stages(cluster, intent);
+            rehearsal.note(rehearsed);
+            rehearsal.needs.check(cluster, rehearsal.record, &mut rehearsal.problems)
+        });
+        rehearsal.note(outcome);
+        rehearsal
+    }
+
+    /// Keeps a problem and goes on, so that all are reported at once.
+    fn note<T, E: Into<Failure>>(&mut self, result: std::result::Result<T, E>) -> Option<T> {
+        result.map_err(|error| self.problems.push(error.into())).ok()
+    }
+
+    fn stages(&mut self, cluster: &Cluster, intent: Intent) -> Result<()> {
+        let mut twin = Record { status: Status { dry_run: true, ..Status::default() }, ..self.record.clone() };
+        if twin.name.is_none() && twin.image.is_some() && twin.disks.is_empty() {
+            self.settle_on(cluster, twin.node()?)?;
+            return self.image(cluster, &twin);
+        }
+        let search = cluster.search(&twin, Age::Any)?;
+        for spare in search.spares {
+            let note = Note::new("vm", format!("VM {} is a twin that was never started", spare.vmid));
+            self.record.status.add_note(note.hint(format!("on {}: qm destroy {}", spare.node, spare.vmid)));
+        }
+        let vm = match (search.found, intent) {
+            (Found::Ours(vm), _) => self.existing(cluster, &mut twin, vm, intent)?,
+            (Found::Unmarked(mut vm), Intent::Apply { adopt: true }) => {
+                let found = vm.clone();
+                self.needs.node = Some(vm.node.clone());
+                let writes =
+                    rehearse(&mut twin, &mut vm, &|record, vm| belonging::adoption(record, &found, vm, false))?;
+                self.needs.add_writes(&found, &writes);
+                Cluster::report(self.record, &vm);
+                Some(vm)
+            }
+            (Found::Unmarked(vm), _) => return Err(not_ours(&twin, &vm).into()),
+            (Found::Absent(slot), Intent::Apply { .. }) => Some(self.absent(cluster, &mut twin, slot?)?),
+            (Found::Absent(_), Intent::Replace(_)) => {
+                return Err(Failure::new(Code::NoSuchVm, format!("{} does not exist", twin.label()))
+                    .hint("apply first")
+                    .into());
+            }
+        };
+        vm.map_or(Ok(()), |vm| self.configure(cluster, &mut twin, vm))
+    }
+
+    fn settle_on(&mut self, cluster: &Cluster, node: &str) -> Result<()> {
+        cluster.survey(Age::Any)?.require_online(node)?;
+        self.needs.node = Some(node.into());
+        Ok(())
+    }
+
+    /// Gives the VM as the stages will meet it, or `None` if they will leave it alone.
+    fn existing(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm, intent: Intent) -> Result<Option<Vm>> {
+        Cluster::report(self.record, &vm);
+        let mark = own_mark(twin, &vm)?;
+        self.needs.vmid = Some(vm.vmid);
+        let node = twin.node.clone().filter(|_| vm.is_new(&mark)).unwrap_or_else(|| vm.node.clone());
+        self.settle_on(cluster, &node)?;
+        if node != vm.node {
+            self.needs.on_vm("VM.Migrate");
+        }
+        if mark.phase != Phase::Done {
+            self.needs.on_vm("VM.Config.Options");
+        }
+        let Intent::Replace(targets) = intent else { return Ok((!mark.is_rolling()).then_some(vm)) };
+        let is_due = match targets {
+            [] => roll::reason(RollKind::Replace, twin, &vm, &mark).is_some(),
+            _ => targets.contains(&twin.label()),
+        };
+        if !is_due && !mark.is_rolling() {
+            return Ok(None);
+        }
+        roll::check(RollKind::Replace, twin, &vm, &mark)?;
+        self.needs.on_vm("VM.PowerMgmt");
+        (twin.status.rolling, vm.power) = (true, Some(Power::Stopped));
+        self.stage(twin, &mut vm, &|record, vm| roll::take_down(record, vm, RollKind::Replace, mark.rebuilds));
+        if twin.template.is_some() {
+            let template = cluster.template(twin)?;
+            self.needs.privilege(format!("/vms/{}", template.vmid), "VM.Clone");
+            if let Some(scratch) = cluster.scratch_for(twin, &vm, &template)? {
+                cluster.route(&scratch, &template)?;
+                ["VM.Allocate", "VM.Migrate"]
+                    .into_iter()
+                    .for_each(|privilege| self.needs.privilege("/vms/any".into(), privilege));
+            }
+        }
+        Ok(Some(vm))
+    }
+
+    fn absent(&mut self, cluster: &Cluster, twin: &mut Record, vmid: u32) -> Result<Vm> {
+        (self.record.status.vmid, self.record.status.node, self.record.status.phase) = (None, None, None);
+        self.needs.vmid = Some(vmid);
+        self.settle_on(cluster, twin.node()?)?;
+        self.needs.add_new_vm(twin);
+        let birth = if twin.template.is_some() {
+            let template = cluster.template(twin)?;
+            let route = self.note(cluster.route(twin, &template)).unwrap_or_default();
+            let birth = birth::clone(twin, &template, &route, vmid)?;
+            self.needs.add_clone(twin, &template, &birth.vm);
+            if twin.delivery().is_some()
+                && !native::has_drive(&template)
+                && template.config.drives().iter().all(|(_, drive)| !drive.is_iso_seed())
+            {
+                let hint = format!(
+                    "if its system has cloud-init, give it a drive: qm set {} --ide2 STORAGE:cloudinit",
+                    template.vmid
+                );
+                self.problems.push(
+                    Failure::new(Code::BadTemplate, format!("template {} has no cloud-init drive", template.vmid))
+                        .hint(hint),
+                );
+            }
+            birth
+        } else {
+            let birth = birth::blank(twin, vmid)?;
+            self.needs.add_creation(&birth.params);
+            birth
+        };
+        twin.status.changes = birth.changes;
+        Ok(Vm { node: twin.node()?.into(), ..birth.vm })
+    }
+
+    fn configure(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm) -> Result<()> {
+        self.needs.vmid = Some(vm.vmid);
+        let memory_before = if vm.is_running() { vm.config.memory_mib() } else { 0 };
+        self.stage(twin, &mut vm, &|record, vm| belonging::step(record, vm, false));
+        self.stage(twin, &mut vm, &settings::step);
+        if disks::needs_source(twin, &vm)? {
+            let image = self.image(cluster, twin);
+            self.note(image);
+        }
+        self.stage(twin, &mut vm, &|record, vm| disks::step(record, vm, Some("source:0")));
+
+        let is_unbooted = vm.awaits_first_boot(&own_mark(twin, &vm)?, twin);
+        if is_unbooted || vm.is_running() {
+            self.needs.more_memory_mib = vm.config.memory_mib().saturating_sub(memory_before);
+            self.needs.memory_mib = vm.config.memory_mib();
+        }
+        if let Some(delivery) = twin.delivery().filter(|_| is_unbooted) {
+            let medium = self.medium(cluster, twin, delivery);
+            if let Some(medium) = self.note(medium) {
+                self.stage(twin, &mut vm, &|record, vm| seed::step(record, vm, &medium));
+            }
+            self.needs.first_boot = Some(vm);
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, twin: &mut Record, vm: &mut Vm, planner: Planner) {
+        let before = vm.clone();
+        let writes = rehearse(twin, vm, planner);
+        self.note(writes).inspect(|writes| self.needs.add_writes(&before, writes));
+    }
+
+    fn image(&mut self, cluster: &Cluster, twin: &Record) -> Result<()> {
+        let (Some(image), Some(node)) = (&twin.image, self.needs.node.clone()) else { return Ok(()) };
+        cluster.storages(&node)?.usable(image.storage(), "import")?;
+        if cluster.find_image(&node, image, Age::Any)?.is_some() {
+            return Ok(());
+        }
+        self.needs.privilege(format!("/storage/{}", image.storage()), "Datastore.AllocateTemplate");
+        self.needs.space.push((image.storage().into(), 0));
+        match &image.path {
+            Some(path) if !std::path::Path::new(path).is_file() => {
+                Err(Failure::new(Code::ImageFailed, format!("there is no file {path}")).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn medium(&mut self, cluster: &Cluster, twin: &Record, delivery: Delivery) -> Result<Medium> {
+        let storages = cluster.storages(self.needs.node.as_deref().unwrap_or_default())?;
+        if delivery != Delivery::Native {
+            self.note(twin.rendered());
+        }
+        Ok(match delivery {
+            Delivery::Native => Medium::Native,
+            Delivery::Snippet => {
+                let place =
+                    twin.cloud_init.as_ref().and_then(|cloud_init| cloud_init.snippet.clone()).unwrap_or_default();
+                storages.usable(place.storage(), "snippets")?;
+                Medium::Snippets("planned".into())
+            }
+            Delivery::Iso => {
+                let storage = &seed::iso_storage(twin, &storages)?.id;
+                self.needs.privilege(format!("/storage/{storage}"), "Datastore.AllocateTemplate");
+                self.needs.space.push((storage.clone(), 0));
+                if !cluster.permissions()?.has(&format!("/storage/{storage}"), "Datastore.Allocate") {
+                    say::warn(
+                        &twin.label(),
+                        format_args!(
+                            "without Datastore.Allocate on /storage/{storage}, its seed cannot be removed again"
+                        ),
+                    );
+                }
+                Medium::Iso { volume: format!("{storage}:iso/pvepipe_planned_0.iso"), gone: None }
+            }
+        })
+    }
+}
