@@ -10,7 +10,11 @@ build() {
 }
 
 launch() {
-    if [[ -f $keyring ]]; then start_service; else say "$service waits for $keyring: 'pvepipe FLOW keyring' brings it"; fi
+    if [[ -f $keyring ]]; then
+        start_service
+    else
+        say "$service waits for $keyring: 'pvepipe FLOW keyring' brings it"
+    fi
 }
 
 first_boot

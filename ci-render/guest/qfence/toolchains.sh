@@ -73,7 +73,8 @@ fetch_node() {
 use_go() {
     local go_mod=$work/source/$module_dir/go.mod version arch
     if [[ ! -d $work/go ]]; then
-        [[ -f $go_mod ]] || die "the repository has no $module_dir/go.mod: set ${voter}_module_dir in qfence_assumptions"
+        [[ -f $go_mod ]] ||
+            die "the repository has no $module_dir/go.mod: set ${voter}_module_dir in qfence_assumptions"
         version=$(go_version "$go_mod")
         arch=$(architecture amd64)
         say "fetching Go $version"

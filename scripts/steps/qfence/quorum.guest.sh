@@ -27,11 +27,12 @@ check() {
             refuse "it cannot reach the voter $peer" "bring that voter back first; to replace it, name it as VOTER"
         reached=$((reached + 1))
     done
-    ((reached > ${#peers[@]} / 2)) || refuse "$reached of ${#peers[@]} voters are no quorum" "a cluster needs three voters to spare one"
+    ((reached > ${#peers[@]} / 2)) ||
+        refuse "$reached of ${#peers[@]} voters are no quorum" "a cluster needs three voters to spare one"
     # A leader's heartbeats keep their connections, and voters that disagree on TLS drop theirs at once.
     before=$(links "$own" "${others[@]}")
     sleep 3
     [[ $(comm -12 <(echo "$before") <(links "$own" "${others[@]}")) ]] ||
-        refuse "it holds no lasting raft connection" "the voters must agree on TLS; read 'journalctl -u $service' on the VM"
+        refuse "it holds no lasting raft connection" "do the voters agree on TLS? See 'journalctl -u $service'"
     echo "takes part in raft, and reaches $reached of ${#peers[@]} voters"
 }

@@ -6,7 +6,11 @@ installed=/var/lib/pvepipe/qfence.commit
 inspect() {
     [[ $repo_private == true ]] || [[ -s $installed ]] ||
         refuse "this VM was made without qfence_repo_private" "replace it"
-    if [[ -s $installed ]] && systemctl is-enabled --quiet "$service"; then echo "has $(<"$installed")"; else echo waiting; fi
+    if [[ -s $installed ]] && systemctl is-enabled --quiet "$service"; then
+        echo "has $(<"$installed")"
+    else
+        echo waiting
+    fi
 }
 
 # receive BYTES

@@ -9,7 +9,9 @@ parts=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source-path=SCRIPTDIR source=../ssh.sh
 . "$parts/../ssh.sh"
 
-quiet='' input='' voters=() operands=() ssh_options=(-T)
+quiet='' input='' voters=() operands=()
+# Any quieter, and ssh would not say that it found no key exchange.
+ssh_options=(-T -oLogLevel=INFO)
 
 # say SUBJECT TEXT. A guest's words must not drive the terminal.
 say() {
