@@ -30,7 +30,11 @@ pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
     let width = changes.iter().map(|change| change.setting.len()).max().unwrap_or_default();
     let is_new = status.has(Action::Create);
     let mut lines: Vec<_> = changes.iter().map(|change| change_line(change, width, is_new, style)).collect();
-    lines.extend(status.notes.iter().flat_map(|note| note_lines(note, style)));
+    if with_changes && status.has(Action::Replace) {
+        lines.push(losses(record, style));
+    }
+    let news = status.notes.iter().filter(|note| !changes.iter().any(|change| repeats(note, change)));
+    lines.extend(news.flat_map(|note| note_lines(note, style)));
     let problems = status.error.iter().flat_map(|error| std::iter::once(&error.problem).chain(&error.more));
     // The tool has shown each error with its hint; here it only marks its place.
     lines.extend(problems.filter(|problem| problem.code != "blocked").map(|problem| {
@@ -42,6 +46,18 @@ pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
         lines.push(String::new());
     }
     lines
+}
+
+/// What somebody who is about to say yes to a replace must know.
+fn losses(record: &Record, style: Style) -> String {
+    let wiped = record.disks.iter().filter(|disk| disk.wipe_on_replace).filter_map(|disk| disk.interface);
+    let others: String = wiped.map(|slot| format!(" and {slot}")).collect();
+    format!("    {} loses what is on its root disk{others}", style.paint(Colour::Red, "-"))
+}
+
+fn repeats(note: &Note, change: &Change) -> bool {
+    let same_values = (&note.setting, &note.before, &note.after) == (&change.setting, &change.before, &change.after);
+    same_values && note.after.is_some() && note.effect == Some(change.effect) && note.hint.is_none()
 }
 
 fn heading(record: &Record, style: Style) -> String {
@@ -64,7 +80,7 @@ fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> Str
     let (colour, sign) = match change.action {
         Action::Destroy | Action::Remove => (Colour::Red, "-"),
         Action::Create | Action::Transfer => (Colour::Green, "+"),
-        Action::Set if change.before.is_none() => (Colour::Green, "+"),
+        Action::Set | Action::Allocate if change.before.is_none() => (Colour::Green, "+"),
         _ => (Colour::Yellow, "~"),
     };
     let action = Some(change.action).filter(|&action| action != Action::Set).map(|action| action.to_string());
@@ -79,7 +95,12 @@ fn note_lines(note: &Note, style: Style) -> Vec<String> {
     let effect = note.effect.map(|effect| when(effect, style)).unwrap_or_default();
     let label = style.paint(Colour::Cyan, "note:");
     let first = format!("    {label} {}: {}{effect}", plain(&note.setting), plain(&note.message));
-    let values = values(note.before.as_deref(), note.after.as_deref());
+    let side = match (&note.before, &note.after) {
+        (Some(_), None) => "has: ",
+        (None, Some(_)) => "wanted: ",
+        _ => "",
+    };
+    let values = values(note.before.as_deref(), note.after.as_deref()).map(|values| format!("{side}{values}"));
     let hints = note.hint.iter().flat_map(|hint| hint.lines()).map(|hint| format!("hint: {}", plain(hint)));
     std::iter::once(first).chain(values.into_iter().chain(hints).map(|line| format!("          {line}"))).collect()
 }

@@ -26,8 +26,10 @@ fn table(records: &[Record], style: Style) -> Vec<String> {
     if records.is_empty() {
         return Vec::new();
     }
+    let destroying = records.iter().any(|record| Fate::of(record) == Fate::Destroy);
     let header = (["NAME", "NODE", "VMID", "ADDRESS"].map(String::from), "RESULT".to_owned());
-    let rows: Vec<_> = std::iter::once(header).chain(records.iter().map(|r| (cells(r), result(r, style)))).collect();
+    let rows: Vec<_> =
+        std::iter::once(header).chain(records.iter().map(|r| (cells(r), result(r, destroying, style)))).collect();
     let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row.0[column].chars().count()).max().unwrap_or(0));
     let line = |(cells, result): &([String; 4], String)| {
         cells.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>() + result
@@ -46,7 +48,7 @@ fn cells(record: &Record) -> [String; 4] {
     cells.map(|cell| cell.map_or("-".into(), |text| plain(&text)))
 }
 
-fn result(record: &Record, style: Style) -> String {
+fn result(record: &Record, destroying: bool, style: Style) -> String {
     let (colour, word) = match Fate::of(record) {
         Fate::Failed => (Colour::Red, "failed"),
         Fate::Blocked => (Colour::Yellow, "held back"),
@@ -55,6 +57,7 @@ fn result(record: &Record, style: Style) -> String {
         Fate::Replace => (Colour::Green, "replaced"),
         Fate::Restart => (Colour::Green, "restarted"),
         Fate::Change => (Colour::Yellow, "changed"),
+        Fate::Unchanged if destroying => (Colour::Dim, "absent"),
         Fate::Unchanged => (Colour::Dim, "unchanged"),
     };
     let status = &record.status;

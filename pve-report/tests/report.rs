@@ -100,6 +100,23 @@ fn a_roll_is_due_only_for_a_vm_that_it_would_take_down() {
 }
 
 #[test]
+fn a_replace_names_the_disks_that_it_wipes() {
+    let mut record = did("a", "replace");
+    record["disks"] = json!([{"interface": "virtio1"}, {"interface": "virtio2", "wipe_on_replace": true}]);
+    assert!(run("plan --due replace", record).report.contains("- loses what is on its root disk and virtio2\n"));
+}
+
+#[test]
+fn a_note_that_repeats_a_change_is_left_out() {
+    let mut record = changed();
+    record["status"]["notes"] = json!([
+        {"setting": "memory", "message": "is pending", "before": "2048", "after": "4096", "effect": "restart"},
+        {"setting": "image", "message": "differs", "after": "new"}]);
+    let report = run("plan", record).report;
+    assert!(!report.contains("pending") && report.contains("differs\n          wanted: new\n"), "{report}");
+}
+
+#[test]
 fn a_broken_pipeline_gets_no_count() {
     for (arguments, input, status) in [("plan --failed", "", 1), ("summary", r#"{"name": "a"} {"na"#, 2)] {
         let run = run(arguments, input);

@@ -33,6 +33,8 @@ def node_problems:
     ($ips[] | select($vars.network_prefix < 32) | select(in_range("\($vars.network_gateway)/\($vars.network_prefix)") | not)
      | "node_ips has \(.), which is outside the network of network_gateway and network_prefix"
        + " (\($vars.network_gateway)/\($vars.network_prefix))"),
+    (.node_overrides // {} | to_entries[] | select(.value.vcpu and .value.cores)
+     | "node_overrides gives \(.key) both vcpu and cores, which mean the same: keep one"),
     (("node_overrides", "ssh_endpoints") as $variable
      | ((.[$variable] // {} | keys) - $names)[]
      | "\($variable) names \(.), which is no node: they are \($names | join(", "))");
@@ -46,7 +48,7 @@ def nodes:
 
 # From a node: the part of its record that is the same on every hypervisor.
 def node_record: {
-  name, stack, primary: (.primary // null), cores: .vcpu, memory_mib,
+  name, stack, primary: (.primary // null), cores: (.cores // .vcpu), memory_mib,
   ssh_endpoint: .ssh_endpoints[.name],
   nics: [{bridge, address: "\(.ip)/\(.network_prefix)", gateway: .network_gateway}],
   cloud_init: {

@@ -119,10 +119,12 @@ fn a_k3s_node_asks_for_what_the_module_made_and_no_more() {
 
 #[test]
 fn the_baseline_mounts_the_disks_and_an_override_touches_one_node() {
-    let run = Shell::checkout()
-        .run("pvepipe k3s records --var 'node_overrides={k3s-dev-3 = {memory_mib = 24576, etcd_disk_gib = 0}}'");
+    let run = Shell::checkout().run(
+        "pvepipe k3s records --var 'node_overrides={k3s-dev-3 = {memory_mib = 24576, cores = 8, etcd_disk_gib = 0}}'",
+    );
     let etcd = json!({"path": "/var/lib/rancher/k3s/server/db", "label": "k3s-etcd", "options": "defaults,noatime"});
     assert_eq!(run.each("/memory_mib"), json!([16384, 16384, 24576]));
+    assert_eq!(run.each("/cores"), json!([6, 6, 8]));
     assert_eq!(run.each("/disks/2/mount"), json!([etcd, etcd, null]));
     assert!(run.json()[0]["cloud_init"]["rendered"]["user_data"].as_str().unwrap().contains("/var/lib/longhorn"));
 }
