@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Durations at time scale 1. Rates are in MiB of data a second.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Latency {
     /// Any GET. Like the next two, it occupies an API worker.
     pub read: Duration,

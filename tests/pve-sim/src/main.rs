@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 use clap::Parser;
-use pve_sim::{Cluster, Options, Sim, Version};
+use pve_sim::{Cluster, IMAGE_DATA_BYTES, LATENCY, Options, Sim, Version};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,9 @@ struct Arguments {
     /// At exit, write snapshot.json, events.json and each small ISO (as NODE/STORAGE/iso/NAME) there
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
+    /// Print the table of latencies as JSON, and exit
+    #[arg(long, exclusive = true)]
+    print_latency: bool,
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -47,6 +50,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<u8> {
+    if arguments.print_latency {
+        println!("{:#}", serde_json::json!({"latency": LATENCY, "image_data_bytes": IMAGE_DATA_BYTES}));
+        return Ok(0);
+    }
     let read = |path: &Path| -> Result<Cluster> { Ok(serde_json::from_slice(&std::fs::read(path)?)?) };
     let cluster = match &arguments.cluster {
         Some(path) => read(path).with_context(|| format!("cannot read the cluster in {}", path.display()))?,

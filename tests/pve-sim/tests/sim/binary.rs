@@ -39,3 +39,10 @@ fn without_a_command_it_serves_until_stdin_closes() {
         "export PROXMOX_VE_ENDPOINT='…export PVE_SIM_CA_FILE='",
     );
 }
+
+#[test]
+fn prints_the_latencies_for_the_benchmark() {
+    let table: Value = serde_json::from_slice(&sim().arg("--print-latency").output().unwrap().stdout).unwrap();
+    assert_eq!(table["latency"]["start"], json!({"secs": 1, "nanos": 450_000_000}));
+    assert_eq!(table["image_data_bytes"], 400 << 20);
+}
