@@ -1,0 +1,77 @@
+"""The rows that wait for no task: the offline tools, and an upload."""
+
+import json
+import os
+import subprocess
+import time
+from statistics import median
+
+import jobs
+from simulator import HERE, Lab
+from table import Line, at_most, spread, under
+
+
+def wall(lab: Lab, command: list[str], stdin: str, repeats: int) -> list[float]:
+    """From before the process is spawned until it has been reaped."""
+    path, times = lab.write("stdin.json", stdin), []
+    program = [str(lab.bin / command[0]), *command[1:]]
+    for _ in range(repeats):
+        with open(path) as file:
+            started = time.perf_counter()
+            subprocess.run(program, stdin=file, stdout=subprocess.DEVNULL, env=lab.env, cwd=lab.folder, check=True)
+            times.append(time.perf_counter() - started)
+    return times
+
+
+def offline(lab: Lab, repeats: int) -> list[Line]:
+    flows = lab.folder / "share/pvepipe/flows"
+    tfvars = ["tfvars", f"{flows}/qfence/variables.json", "--var-file", f"{HERE}/inputs/qfence.tfvars"]
+    record = jobs.flow(lab, "k3s").records[0]
+    del record["cloud_init"]["rendered"]
+    lines = []
+    for command, stdin in [
+        (tfvars, ""),
+        (["qfence-peers", "-q"], lab.output(tfvars)),
+        (["ci-render"], json.dumps(record)),
+        (["pve-report", "records"], json.dumps(record)),
+    ]:
+        times = [seconds * 1000 for seconds in wall(lab, command, stdin, 30 * repeats)]
+        target = under("median", median(times), 5, "ms")
+        lines.append(Line(f"`{command[0]}`, one input", pvepipe=spread(times, "ms"), verdicts=[target]))
+
+    def render(count: int) -> list[float]:
+        records = (json.dumps(record | {"name": f"vm-{index}"}) for index in range(count))
+        return wall(lab, ["ci-render"], "\n".join(records), repeats)
+
+    few, many = render(1000), render(10_000)
+    target = at_most("the time per record at 1,000", median(many) / median(few) / 10, 1.2)
+    return [*lines, Line("`ci-render`, 10,000 records", pvepipe=spread(many), verdicts=[target])]
+
+
+def upload(lab: Lab, rtt_ms: float, repeats: int) -> Line:
+    """At time scale 0: the node's copy afterwards takes 5 s for either client, which would pull the ratio towards 1."""
+    image, size = lab.folder / "image.qcow2", 2 << 30
+    image.write_bytes(b"QFI\xfb" + (3).to_bytes(4) + bytes(16) + size.to_bytes(8))
+    os.truncate(image, size)
+    with open(image, "rb") as file:
+        while file.read(1 << 20):
+            pass
+    ours, curl = [], []
+    for _ in range(repeats):
+        with lab.cluster({}, rtt_ms, time_scale=0) as cluster:
+            ours.append(cluster.time(["pve-image"], json.dumps({"node": "pve1", "image": {"path": str(image)}})))
+            url = cluster.env["PROXMOX_VE_ENDPOINT"] + "api2/json/nodes/pve1/storage/local/upload"
+            login = f"Authorization: PVEAPIToken={cluster.env['PROXMOX_VE_API_TOKEN']}"
+            options = ["-sSf", "--cacert", cluster.env["PVE_SIM_CA_FILE"], "-H", login, "-H", "Expect:"]
+            curl.append(cluster.time(["curl", *options, "-F", "content=import", "-F", f"filename=@{image}", url]))
+        files = json.loads((cluster.folder / "snapshot.json").read_text())["files"]
+        if [file["size"] for file in files] != [size, size] or files[0]["sha256"] != files[1]["sha256"]:
+            raise SystemExit(f"bench: pve-image and curl did not leave the same file: {files}")
+    image.unlink()
+    times, curl_times = [run.seconds for run in ours], [run.seconds for run in curl]
+    verdicts = [
+        at_most("`curl`", median(times) / median(curl_times), 1.1),
+        under("memory", max(run.peak_mib for run in ours), 32, "MiB"),
+    ]
+    network = f"{rtt_ms:g} ms" if rtt_ms else "LAN"
+    return Line("uploading 2 GiB", network, f"`curl` {spread(curl_times)}", spread(times), verdicts=verdicts)

@@ -1,0 +1,93 @@
+"""A fresh cluster for each run, and commands that are timed against it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+HERE = Path(__file__).resolve().parent
+
+
+@dataclass
+class Run:
+    seconds: float
+    # Of the largest process.
+    peak_mib: float
+    requests: list[Json]
+
+    @property
+    def bytes(self) -> int:
+        return sum(request["request_bytes"] + request["response_bytes"] for request in self.requests)
+
+
+class Lab:
+    """A scratch folder with pvepipe installed in it, as a checkout's script would pick a newer debug build."""
+
+    def __init__(self, folder: Path, tools: Path) -> None:
+        self.folder, self.bin = folder, folder / "bin"
+        shutil.copytree(HERE.parent.parent / "scripts", folder / "share/pvepipe")
+        self.bin.mkdir()
+        shutil.move(folder / "share/pvepipe/pvepipe", self.bin)
+        for tool in tools.iterdir():
+            if tool.is_file() and os.access(tool, os.X_OK):
+                shutil.copy(tool, self.bin)
+        # Nothing else is inherited, so no setting can point a contender at a real cluster or a proxy.
+        self.env = {"PATH": f"{self.bin}:{os.environ['PATH']}", "HOME": str(folder), "LC_ALL": "C.UTF-8"}
+
+    def output(self, command: list[str], stdin: str = "", env: dict[str, str] | None = None) -> str:
+        done = subprocess.run(
+            command, input=stdin, env=self.env | (env or {}), cwd=self.folder, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise SystemExit(f"bench: {shlex.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+        return done.stdout
+
+    def write(self, name: str, text: str) -> str:
+        (self.folder / name).write_text(text)
+        return str(self.folder / name)
+
+    @contextmanager
+    def cluster(self, description: Json, rtt_ms: float, time_scale: float = 1) -> Iterator["Cluster"]:
+        folder = Path(tempfile.mkdtemp(dir=self.folder, prefix="cluster-"))
+        (folder / "cluster.json").write_text(json.dumps(description))
+        options = f"--cluster cluster.json --log log --dump . --rtt-ms {rtt_ms} --time-scale {time_scale}".split()
+        with subprocess.Popen(
+            ["pve-sim", *options], cwd=folder, env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as server:
+            assert server.stdout
+            env: dict[str, str] = {}
+            for line in server.stdout:
+                name, _, value = shlex.split(line)[1].partition("=")
+                env[name] = value
+                if name == "PVE_SIM_CA_FILE":
+                    break
+            else:
+                raise SystemExit("bench: pve-sim did not start")
+            yield Cluster(self, folder, env)
+
+
+@dataclass
+class Cluster:
+    """When it has stopped, `folder` holds its dump."""
+
+    lab: Lab
+    folder: Path
+    env: dict[str, str]
+
+    def time(self, command: list[str], stdin: str = "", env: dict[str, str] | None = None) -> Run:
+        peak = self.folder / "peak"
+        with open(self.folder / "log") as log:
+            log.seek(0, os.SEEK_END)
+            started = time.perf_counter()
+            self.lab.output(["/usr/bin/time", "-f", "%M", "-o", str(peak), *command], stdin, self.env | (env or {}))
+            seconds = time.perf_counter() - started
+            return Run(seconds, int(peak.read_text()) / 1024, [json.loads(line) for line in log])
