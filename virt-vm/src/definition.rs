@@ -12,7 +12,12 @@ const DEFAULT_CORES: u32 = 1;
 const DEFAULT_MEMORY_MIB: u32 = 2048;
 
 pub fn domain(wanted: &Wanted, mark: &Mark, pool: &Pool, kvm: bool) -> Element {
-    let (kind, cpu) = if kvm { ("kvm", "host-passthrough") } else { ("qemu", "maximum") };
+    let (kind, cpu) = if kvm {
+        ("kvm", tag("cpu", &[("mode", "host-passthrough")]))
+    } else {
+        // x86-64-v2 with AES, as on Proxmox: enough for cloud images, without newer features that are slow to emulate.
+        ("qemu", tag("cpu", &[("mode", "custom"), ("check", "none")]).with([text("model", "Westmere")]))
+    };
     let machine = text("type", "hvm").with_attribute("arch", Some("x86_64")).with_attribute("machine", Some("q35"));
     let devices = tag("devices", &[])
         .with(wanted.disks.iter().map(|(slot, disk)| drive(*slot, disk, mark, pool)))
@@ -35,7 +40,7 @@ pub fn domain(wanted: &Wanted, mark: &Mark, pool: &Pool, kvm: bool) -> Element {
         text("vcpu", wanted.cores.unwrap_or(DEFAULT_CORES)),
         tag("os", &[]).with([machine]),
         tag("features", &[]).with([tag("acpi", &[]), tag("apic", &[])]),
-        tag("cpu", &[("mode", cpu)]),
+        cpu,
         devices,
     ])
 }

@@ -226,7 +226,7 @@ fn a_domain_has_its_disks_by_path_a_console_and_text_that_stays_text() {
     let folder = "/a <b> & 'c' \"é\"";
     let (pool, wanted) = (open_pool(&Host::default(), "lab", folder).unwrap().0, wanted("a", json!({})));
     let mark = ensure_on(&Host::default(), &wanted).unwrap().mark.unwrap();
-    for (kvm, kind, cpu) in [(true, "kvm", "host-passthrough"), (false, "qemu", "maximum")] {
+    for (kvm, kind, cpu) in [(true, "kvm", "host-passthrough"), (false, "qemu", "custom")] {
         let domain = read_back(&definition::domain(&wanted, &mark, &pool, kvm));
         for (path, value) in [
             ("@type", kind),
