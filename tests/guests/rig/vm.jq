@@ -9,7 +9,7 @@ def drives:
     | .index |= tonumber
     | select(.volid != "none");
 
-def boot_slot: .boot | capture("order=(?<slot>[a-z0-9]+)").slot;
+def boot_slot: (.boot // "" | capture("order=(?<slot>[a-z0-9]+)").slot) // .bootdisk;
 
 # From pve-sim's snapshot, one line a drive: SLOT iso PATH, or SLOT root|blank BYTES.
 def media($name):
