@@ -1,4 +1,4 @@
-# pvepipe's manual page or completions ($kind), from usage.txt ($usage) and each flow's variables.json (the inputs).
+# pvepipe's manual page or completions ($kind), from usage.txt ($usage) and the flows' JSON files (the inputs).
 
 def section($title): $usage | split("\n\n")[] | select(startswith($title)) | split("\n")[1:] | map(select(. != ""));
 def rows($title): section($title) | map(capture("^  (?<term>\\S+( \\S+)*)(  +(?<help>.*))?$"));
@@ -6,7 +6,10 @@ def word: .term | split(" ")[0];
 def roff: gsub("\\\\"; "\\e") | gsub("-"; "\\-") | gsub("'"; "\\(aq");
 def roff_list: .[] | ".TP", ".B \(.term | roff)", (.help // "" | roff);
 
-[inputs | {term: (input_filename | split("/")[-2]), help: .description, verbs: (.verbs // {})}] as $flows
+([inputs | {(input_filename | split("/")[-2:] | join("/")): .}] | add) as $files
+| def own_verbs: [(.include[]? | $files[ltrimstr("../")] | values | own_verbs), .verbs // {}] | add;
+  [$files | to_entries[] | select(.key | test("^[^_].*/variables.json$"))
+   | {term: (.key | split("/")[0]), help: .value.description, verbs: (.value | own_verbs)}] as $flows
 | (rows("Verbs") | map(word) | join(" ")) as $verbs
 | (rows("Options") | map(word) | join(" ")) as $options
 | ($flows | map(.term) + ["wait"] | join(" ")) as $names

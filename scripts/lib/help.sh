@@ -27,5 +27,5 @@ version() {
 generate() {
   [[ $1 =~ ^(man|bash|zsh|fish)$ ]] || die "--generate takes man, bash, zsh or fish"
   jq -nr --arg kind "$1" --rawfile usage "$scripts/lib/usage.txt" -f "$scripts/lib/generate.jq" \
-    "$flows"/[!_]*/variables.json || exit 1
+    "$flows"/*/*.json || exit 1
 }
