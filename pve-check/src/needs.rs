@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use pvepipe_cluster::{Cluster, Permissions};
+use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Drive, GIB, Props, Vm};
 use pvepipe_decide::plan::Write;
 use pvepipe_filter::say;
@@ -81,9 +81,12 @@ impl Needs {
         for (_, drive) in clone.config.disks() {
             self.allocate(&drive, drive.size().filter(|_| !record.is_linked_clone()).unwrap_or(0));
         }
-        for (index, line) in (0..32).filter_map(|index| Some((index, clone.config.get(&format!("net{index}"))?))) {
-            if record.nics.get(index).is_none_or(|nic| nic.bridge.is_none()) {
-                self.add_card(line);
+        // Proxmox checks the template's own bridges and devices, even those that the record goes on to change.
+        for (key, line) in template.config.iter() {
+            match key.trim_end_matches(|c: char| c.is_ascii_digit()) {
+                "net" => self.add_card(line),
+                "hostpci" | "usb" => self.add_privileges(key, line),
+                _ => {}
             }
         }
     }
@@ -180,7 +183,7 @@ impl Needs {
                 Some(_) => self.privilege(vlan.map_or(path.clone(), |vlan| format!("{path}/{vlan}")), "SDN.Use"),
                 None => {
                     let names: Vec<_> = known.iter().map(|interface| interface.iface.as_str()).collect();
-                    let grant = Permissions::grant(cluster.api.principal(), &path, &["SDN.Use"]);
+                    let grant = cluster.permissions()?.grant(cluster.api.principal(), &path, &["SDN.Use"]);
                     let failure = Failure::new(
                         Code::NoSuchBridge,
                         format!("{node} has no bridge or VNet {bridge} that this login may use"),
@@ -225,7 +228,7 @@ impl Needs {
                     (Vec::from_iter(missing), if path.is_empty() || path == "/vms/any" { "/vms" } else { path });
                 let failure =
                     Failure::new(Code::Forbidden, format!("{principal} lacks {} on {path}", missing.join(", ")));
-                problems.push(failure.hint(Permissions::grant(principal, path, &missing)));
+                problems.push(failure.hint(permissions.grant(principal, path, &missing)));
             }
         }
         Ok(())

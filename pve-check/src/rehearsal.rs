@@ -1,9 +1,11 @@
 //! Runs every later stage's planner on one record, against predictions, and collects what would be written.
 
-use pvepipe_cluster::{Cluster, Found, not_ours};
+use pvepipe_cluster::{Cluster, Found, not_ours, scratch_for};
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::seed::Medium;
-use pvepipe_decide::plan::{Planner, belonging, birth, disks, native, own_mark, rehearse, roll, seed, settings};
+use pvepipe_decide::plan::{
+    Planner, belonging, birth, clone_route, disks, native, origin, own_mark, rehearse, roll, seed, settings,
+};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, side_by_side};
@@ -100,6 +102,9 @@ impl<'a> Rehearsal<'a> {
         if node != vm.node {
             self.needs.on_vm("VM.Migrate");
         }
+        if twin.template.is_some() && vm.is_new(&mark) && !origin::root_differs(twin, &mark) {
+            clone_route::check_whole(&vm, &cluster.template(twin)?)?;
+        }
         if mark.phase != Phase::Done {
             self.needs.on_vm("VM.Config.Options");
         }
@@ -118,7 +123,7 @@ impl<'a> Rehearsal<'a> {
         if twin.template.is_some() {
             let template = cluster.template(twin)?;
             self.needs.privilege(format!("/vms/{}", template.vmid), "VM.Clone");
-            if let Some(scratch) = cluster.scratch_for(twin, &vm, &template)? {
+            if let Some(scratch) = scratch_for(twin, &vm, &template) {
                 cluster.route(&scratch, &template)?;
                 ["VM.Allocate", "VM.Migrate"]
                     .into_iter()
@@ -220,10 +225,12 @@ impl<'a> Rehearsal<'a> {
                 let place =
                     twin.cloud_init.as_ref().and_then(|cloud_init| cloud_init.snippet.clone()).unwrap_or_default();
                 storages.usable(place.storage(), "snippets")?;
+                // Proxmox shows snippets to no lesser privilege.
+                self.needs.privilege(format!("/storage/{}", place.storage()), "Datastore.Allocate");
                 Medium::Snippets("planned".into())
             }
             Delivery::Iso => {
-                let storage = &seed::iso_storage(twin, &storages)?.id;
+                let storage = &cluster.seed_storage(twin, &storages.node)?.id;
                 self.needs.privilege(format!("/storage/{storage}"), "Datastore.AllocateTemplate");
                 self.needs.space.push((storage.clone(), 0));
                 if !cluster.permissions()?.has(&format!("/storage/{storage}"), "Datastore.Allocate") {

@@ -78,10 +78,8 @@ pub fn commands(records: &[Record]) -> Vec<String> {
     ];
     let mut roles = BTreeSet::new();
     for (path, privileges) in grants(records) {
-        // One role a privilege set, named for it, so that the commands for another set of records do not clash.
-        let privileges = Vec::from_iter(privileges).join(",");
-        let role = format!("Pvepipe-{}", &pvepipe_record::short_hash(&privileges)[..6]);
-        lines.extend(roles.insert(role.clone()).then(|| format!("pveum role add {role} --privs {privileges}")));
+        let (role, add_role) = pvepipe_cluster::role(&privileges);
+        lines.extend(roles.insert(role.clone()).then_some(add_role));
         lines.push(format!(
             "pveum acl modify {} --users {USER} --roles {role}",
             path.replace(|c: char| !c.is_ascii_alphanumeric() && !"/._-".contains(c), "_")

@@ -81,6 +81,11 @@ fn explained(mut error: Error, url: &str) -> Error {
 }
 
 fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checksum>) -> Result<String> {
+    // A run that was killed may have sent the whole file, which Proxmox is still copying into place.
+    cluster.let_uploads_finish()?;
+    if let Some(volume) = cluster.find_image(node, image, Age::fresh())? {
+        return Ok(volume);
+    }
     let local = pvepipe_fetch::obtain(image, checksum)?;
     let name = || file_names::uploaded_image(image, local.size, fastrand::u32(..), local.format.extension());
     let open = || -> std::io::Result<Box<dyn Read + Send>> {

@@ -2,6 +2,8 @@
 
 use pvepipe_decide::model::RollStep;
 
+pub const RESUMED: &str = "to finish what was begun";
+
 pub struct Candidate {
     pub name: String,
     pub is_primary: bool,
@@ -21,7 +23,7 @@ pub fn choose(candidates: &[Candidate], targets: &[String]) -> Vec<(usize, Strin
     let reason = |candidate: &Candidate| match candidate.step {
         Some(RollStep::Passed) => None,
         Some(RollStep::Queued) => Some("was named".into()),
-        Some(_) => Some("to finish what was begun".into()),
+        Some(_) => Some(RESUMED.into()),
         None if targets.is_empty() => candidate.reason.clone(),
         None => (targets.contains(&candidate.name) && !is_resumed).then(|| "was named".into()),
     };

@@ -1,6 +1,7 @@
 mod choose;
 mod hooks;
 mod roll;
+mod turn;
 
 use std::process::ExitCode;
 

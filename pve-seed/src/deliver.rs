@@ -52,7 +52,7 @@ pub fn deliver(record: &mut Record) -> Result<()> {
     ];
     for (volume, content) in places {
         if let Some((storage, _)) =
-            volume.filter(|volume| volume.contains("/pvepipe_")).and_then(|volume| volume.split_once(':'))
+            volume.filter(|volume| file_names::names_a_seed(volume)).and_then(|volume| volume.split_once(':'))
         {
             known.extend(cluster.files(&vm.node, storage, content, Age::Any)?.iter().map(|file| file.volume.clone()));
         }
@@ -90,8 +90,8 @@ pub fn content_hash(files: &Files) -> String {
 
 /// Gives the volume to attach, and whether it had to be uploaded.
 fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&str>) -> Result<(String, bool)> {
-    let (files, storages) = (files(record, vm)?, cluster.storages(&vm.node)?);
-    let (storage, iso, hash) = (seed::iso_storage(record, &storages)?, files.iso()?, content_hash(&files));
+    let (files, storage) = (files(record, vm)?, cluster.seed_storage(record, &vm.node)?);
+    let (iso, hash) = (files.iso()?, content_hash(&files));
     let name = || file_names::seed(record, vm.vmid, &hash, iso.len(), fastrand::u32(..));
     let (file_name, attached) = (name(), seed::attached(record, vm).map(|(_, volume)| volume));
     let planned = format!("{}:iso/{file_name}", storage.id);
@@ -125,6 +125,10 @@ fn remove_unused(cluster: &Cluster, record: &mut Record, vm: &mut Vm, mut volume
         cluster.reread(vm)?;
     }
     for volume in volumes.iter().filter(|volume| !is_named(vm, volume)) {
+        if vm.config.get("parent").is_some() {
+            record.status.add_note(Note::new("seed", format!("{volume} stays, as a snapshot of this VM may use it")));
+            continue;
+        }
         match cluster.remove_seed(record, &vm.node, volume) {
             Err(error) if error.failure.code == Code::Forbidden => {
                 let note = Note::new("seed", format!("{volume} is unused, but this login may not remove it"));

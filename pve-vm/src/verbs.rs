@@ -61,6 +61,10 @@ fn known_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Option
 pub fn stop(record: &mut Record, seconds: u32) -> Result<()> {
     with_cluster(record, |cluster, record| {
         let mut vm = cluster.locate(record)?;
+        // If somebody else started it, this is the last chance to learn that it has booted.
+        if own_mark(record, &vm)?.phase != Phase::Done && cluster.read_power(&mut vm)? == Power::Running {
+            cluster.converge(record, &mut vm, &first_start::finish)?;
+        }
         cluster.stop(record, &mut vm, seconds)
     })
 }

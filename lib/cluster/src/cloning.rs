@@ -11,7 +11,7 @@ use crate::create::Creation;
 use crate::{Cluster, Found, Guest};
 
 /// The short-lived clone that carries a template's disk to another node for `replace`.
-pub fn scratch_record(record: &Record) -> Record {
+fn scratch_record(record: &Record) -> Record {
     Record {
         name: Some(format!("pvepipe-scratch.{}", record.label())),
         stack: record.stack.clone(),
@@ -21,6 +21,19 @@ pub fn scratch_record(record: &Record) -> Record {
         status: Status { dry_run: record.status.dry_run, ..Status::default() },
         ..Record::default()
     }
+}
+
+/// The scratch clone that `vm` needs for a new root disk. Even on shared storage, Proxmox imports another VM's disk only
+/// when that VM is on the same node.
+pub fn scratch_for(record: &Record, vm: &Vm, template: &Vm) -> Option<Record> {
+    let root_storage = || vm.config.drive(vm.config.boot_disk()?)?.storage().map(str::to_owned);
+    let clone =
+        CloneOptions { linked: false, storage: record.clone_storage().map(str::to_owned).or_else(root_storage) };
+    (template.node != vm.node).then(|| Record {
+        node: Some(vm.node.clone()),
+        clone: Some(clone),
+        ..scratch_record(record)
+    })
 }
 
 impl Cluster {
@@ -105,24 +118,10 @@ impl Cluster {
         Ok(vm)
     }
 
-    /// The scratch clone that `vm` needs for a new root disk: Proxmox imports only from its own node or shared storage.
-    pub fn scratch_for(&self, record: &Record, vm: &Vm, template: &Vm) -> Result<Option<Record>> {
-        let root_storage = |vm: &Vm| vm.config.drive(vm.config.boot_disk()?)?.storage().map(str::to_owned);
-        if template.node == vm.node || self.storages(&vm.node)?.is_shared(&root_storage(template).unwrap_or_default()) {
-            return Ok(None);
-        }
-        let storage = record.clone_storage().map(str::to_owned).or_else(|| root_storage(vm));
-        Ok(Some(Record {
-            node: Some(vm.node.clone()),
-            clone: Some(CloneOptions { linked: false, storage }),
-            ..scratch_record(record)
-        }))
-    }
-
     /// The volume to import a clone's new root disk from.
     pub fn root_source(&self, record: &Record, vm: &Vm) -> Result<String> {
         let mut source = self.template(record)?;
-        if let Some(mut scratch) = self.scratch_for(record, vm, &source)? {
+        if let Some(mut scratch) = scratch_for(record, vm, &source) {
             source = self.ensure_clone(&mut scratch, false)?;
             if origin::root_differs(&scratch, &own_mark(&scratch, &source)?) {
                 self.remove_scratch(record)?;

@@ -4,7 +4,7 @@ use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::{Planner, Step, Write, belonging, rehearse};
 use pvepipe_filter::say;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
-use pvepipe_record::{Code, Failure, Record};
+use pvepipe_record::{Action, Code, Failure, Record};
 
 use crate::Cluster;
 use crate::read::locked;
@@ -17,10 +17,12 @@ impl Cluster {
         let (mut tries, mut done) = (self.tries(), Vec::new());
         loop {
             let step = planner(record, vm)?;
-            let Some(write) = &step.write else {
+            let Some(planned) = &step.write else {
                 step.notes.into_iter().for_each(|note| record.status.add_note(note));
                 break;
             };
+            // A resize that leaves `size=` as it was has found the volume large enough already.
+            let write = &if done.contains(planned) { planned.as_remeasurement(vm) } else { planned.clone() };
             if vm.power.is_none() {
                 self.read_power(vm)?;
             } else if record.status.dry_run {
@@ -37,7 +39,7 @@ impl Cluster {
                     format!("VM {} does not keep what is written to it: {write:?}", vm.vmid),
                 )
                 .into());
-            } else if let Err(error) = self.write(record, vm, &step, write) {
+            } else if let Err(error) = self.write(record, vm, &step, write).or_else(unless_too_large) {
                 let is_lost = error.retry == Retry::Lost;
                 tries.again(error)?;
                 if is_lost {
@@ -49,9 +51,10 @@ impl Cluster {
                 step.report_changes(&mut record.status);
                 tries = self.tries();
                 done.push(write.clone());
-                // A prediction is enough to see that nothing is left to do. Only Proxmox knows what it holds as pending.
+                // A prediction is enough to see that nothing is left to do, but only Proxmox knows sizes, and what it
+                // holds as pending.
                 write.predict(vm);
-                if vm.is_running() && !step.changes.is_empty() {
+                if matches!(planned, Write::Resize { .. }) || (vm.is_running() && !step.changes.is_empty()) {
                     let power = vm.power;
                     self.reread(vm)?;
                     vm.power = power;
@@ -88,7 +91,13 @@ impl Cluster {
         let _turn = if heavy.is_empty() { None } else { Some(self.turn(&vm.node, heavy)?) };
         if !step.changes.is_empty() {
             let settings: Vec<_> = step.changes.iter().map(|change| change.setting.as_str()).collect();
-            say::info(&record.label(), format_args!("setting {}", settings.join(", ")));
+            let doing = match (write, step.changes[0].action) {
+                (Write::Resize { .. }, _) => "growing",
+                (_, Action::Allocate) => "making",
+                (_, Action::Remove) => "removing",
+                _ => "setting",
+            };
+            say::info(&record.label(), format_args!("{doing} {}", settings.join(", ")));
         }
         self.api
             .run(method, &format!("{}/{call}", vm.path()), &params)
@@ -113,6 +122,10 @@ impl Cluster {
             other => other,
         }
     }
+}
+
+fn unless_too_large(error: Error) -> Result<()> {
+    if error.says("shrinking disks is not supported") { Ok(()) } else { Err(error) }
 }
 
 /// On NFS, another node may not see a new volume for a moment.

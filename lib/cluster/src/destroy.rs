@@ -96,7 +96,7 @@ impl Cluster {
         say::info(&record.label(), format_args!("destroying VM {}", vm.vmid));
         let mut tries = self.tries();
         loop {
-            let outcome = match vm.config.lock() {
+            let outcome = match vm.busy_lock() {
                 Some(_) => Err(locked(&vm)),
                 None => self.api.run(Method::DELETE, &vm.path(), &Params::from([("purge".into(), "1".into())])),
             };

@@ -22,8 +22,8 @@ use pvepipe_proxmox::shared::{Memo, Turns};
 use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
-pub use cloning::scratch_record;
-pub use permissions::Permissions;
+pub use cloning::scratch_for;
+pub use permissions::{Permissions, role};
 pub use power::SHUTDOWN_SECONDS;
 pub use search::{Found, Search, not_ours};
 pub use storage::File;
@@ -39,6 +39,7 @@ pub struct Cluster {
     permissions: Memo<(), Permissions>,
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
+    seed_users: Memo<String, Vec<(u32, String)>>,
     /// Templates and neighbours, which many records look at and none changes.
     bystanders: Memo<u32, Option<Vm>>,
 }
@@ -61,6 +62,7 @@ impl Cluster {
                 permissions: Memo::default(),
                 storages: Memo::default(),
                 files: Memo::default(),
+                seed_users: Memo::default(),
                 bystanders: Memo::default(),
             }
         })

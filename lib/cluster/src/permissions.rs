@@ -1,11 +1,11 @@
 //! What the login may do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure};
+use pvepipe_record::{Code, Failure, short_hash};
 use serde::Deserialize;
 
 use crate::Cluster;
@@ -17,12 +17,17 @@ pub struct Permissions(BTreeMap<String, BTreeMap<String, Loose>>);
 
 impl Permissions {
     pub fn has(&self, path: &str, privilege: &str) -> bool {
-        if let Some(granted) = self.0.get(path) {
-            return granted.contains_key(privilege);
-        }
+        self.held(path).contains(privilege)
+    }
+
+    fn held(&self, path: &str) -> BTreeSet<&str> {
         let mut above = path.rmatch_indices('/').map(|(end, _)| &path[..end.max(1)]);
-        let nearest = above.find_map(|path| self.0.get(path));
-        nearest.and_then(|granted| granted.get(privilege)).is_some_and(Loose::is_on)
+        let (own, nearest) = (self.0.get(path), above.find_map(|path| self.0.get(path)));
+        let granted = own.or(nearest).into_iter().flatten();
+        granted
+            .filter(|(_, reaches_down)| own.is_some() || reaches_down.is_on())
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     /// A login that cannot audit VMs sees an empty cluster, and would take every VM for absent.
@@ -34,21 +39,30 @@ impl Permissions {
             Code::Forbidden,
             format!("{principal} lacks VM.Audit on /vms, so it cannot tell which VMs exist"),
         );
-        Err(failure.hint(Self::grant(principal, "/vms", &["VM.Audit"])))
+        Err(failure.hint(self.grant(principal, "/vms", &["VM.Audit"])))
     }
 
-    /// The commands that give a login some privileges. A token has at most its user's, so both get them.
-    pub fn grant(principal: &str, path: &str, privileges: &[&str]) -> String {
-        let role = format!("Pvepipe-{}", path.split('/').nth(1).filter(|part| !part.is_empty()).unwrap_or("root"));
-        let privileges = privileges.join(",");
-        let who = match principal.split_once('!') {
-            Some((user, _)) => format!("--users '{user}' --tokens '{principal}'"),
-            None => format!("--users '{principal}'"),
-        };
-        format!(
-            "pveum role add {role} 2>/dev/null; pveum role modify {role} --append 1 --privs {privileges}; pveum acl modify {path} --roles {role} {who}"
-        )
+    /// The commands that give the login more privileges on a path. A grant there takes the place of what the path
+    /// inherits, so the role also has everything that the login holds now.
+    pub fn grant(&self, principal: &str, path: &str, missing: &[&str]) -> String {
+        let (role, add_role) = role(&self.held(path).into_iter().chain(missing.iter().copied()).collect());
+        let commands = format!("{add_role}; pveum acl modify {path} --roles {role}");
+        match principal.split_once('!') {
+            Some((user, _)) => format!(
+                "{commands} --tokens '{principal}'\na token has no more than its user, so {user} needs them too"
+            ),
+            None => format!("{commands} --users '{principal}'"),
+        }
     }
+}
+
+/// A role's name and the command that makes it. It is named for its privileges, so that no other grant is widened.
+/// Proxmox keeps every name that starts with "pve" for itself.
+pub fn role(privileges: &BTreeSet<&str>) -> (String, String) {
+    let list = Vec::from_iter(privileges.iter().copied()).join(",");
+    let name = format!("Pipe-{}", &short_hash(&list)[..6]);
+    let command = format!("pveum role add {name} --privs {list}");
+    (name, command)
 }
 
 impl Cluster {

@@ -121,7 +121,7 @@ impl Cluster {
             .status
             .add_note(Note::new("power", format!("the guest did not shut down within {seconds} s, and was stopped")));
         self.reread(vm)?;
-        self.power_call(record, vm, "stop", &Params::from([("overrule-shutdown".into(), "1".into())]), Power::Stopped)?;
+        self.power_call(record, vm, "stop", &Params::new(), Power::Stopped)?;
         if !self.reaches(vm, Power::Stopped, self.api.patience.lock)? {
             return Err(Failure::new(Code::Timeout, format!("VM {} is still running after a stop", vm.vmid)).into());
         }
@@ -133,8 +133,7 @@ impl Cluster {
         let mut tries = self.tries();
         loop {
             own_mark(record, vm)?;
-            // Only a start can resume a VM that is suspended to disk.
-            let error = match vm.config.lock().filter(|lock| *lock != "suspended") {
+            let error = match vm.busy_lock() {
                 Some(_) => locked(vm),
                 None => match self.api.run(Method::POST, &format!("{}/status/{call}", vm.path()), params) {
                     Ok(outcome) => return Ok(outcome),

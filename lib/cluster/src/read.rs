@@ -110,6 +110,9 @@ impl Cluster {
 
 pub(crate) fn locked(vm: &Vm) -> Error {
     let (Vm { node, vmid, .. }, lock) = (vm, vm.config.lock().unwrap_or_default());
+    if vm.busy_lock().is_none() {
+        return Failure::new(Code::Locked, format!("VM {vmid} is hibernated")).hint("resume it first").into();
+    }
     let half_made = if ["create", "clone"].contains(&lock) { format!(" && qm destroy {vmid}") } else { String::new() };
     let hint = format!(
         "run again when that job has ended. If {node} has no such job, the lock is stale; there, run: qm unlock {vmid}{half_made}"

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use pvepipe_decide::model::{Storage, Storages, file_names};
-use pvepipe_proxmox::shared::{Age, Turn};
+use pvepipe_decide::plan::seed;
+use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Image, Record};
+use pvepipe_record::{Action, Change, Image, Note, Record};
 use serde::Deserialize;
 
 use crate::Cluster;
@@ -57,6 +58,14 @@ impl Cluster {
         })
     }
 
+    /// Where the record's seed ISO goes on this node.
+    pub fn seed_storage(&self, record: &Record, node: &str) -> Result<Storage> {
+        let may_upload = |id: &str| {
+            self.permissions().is_ok_and(|all| all.has(&format!("/storage/{id}"), "Datastore.AllocateTemplate"))
+        };
+        Ok(seed::iso_storage(record, &*self.storages(node)?, may_upload)?.clone())
+    }
+
     /// Names a storage so that a shared one is the same from every node.
     pub fn storage_key(&self, node: &str, storage: &str) -> Result<String> {
         Ok(if self.storages(node)?.is_shared(storage) { format!("*/{storage}") } else { format!("{node}/{storage}") })
@@ -96,6 +105,12 @@ impl Cluster {
         Ok(whole.map(|file| file.volume.clone()).min())
     }
 
+    /// An upload's copy is a task without an id, on whichever node serves the API.
+    pub fn let_uploads_finish(&self) -> Result<()> {
+        let listing = self.listing(Age::Any)?;
+        side_by_side(listing.online_nodes(), 8, |node| self.api.let_finish(node, "")).into_iter().collect()
+    }
+
     /// Uploads a file under a name from `name`, which must never give one twice, and gives its volume.
     pub fn upload(&self, node: &str, storage: &str, upload: Upload, name: impl Fn() -> String) -> Result<String> {
         let (mut file_name, mut tries) = (upload.file_name.to_owned(), self.tries());
@@ -107,8 +122,7 @@ impl Cluster {
             let is_lost = error.retry == Retry::Lost;
             tries.again(error)?;
             if is_lost {
-                // The copy is a task without an id, on whichever node serves the API.
-                self.listing(Age::Any)?.online_nodes().try_for_each(|node| self.api.let_finish(node, ""))?;
+                self.let_uploads_finish()?;
                 let files = self.files(node, storage, upload.content, Age::fresh())?;
                 if files.iter().any(|file| file.volume == volume && file.size == Some(upload.size)) {
                     return Ok(volume);
@@ -118,9 +132,22 @@ impl Cluster {
         }
     }
 
-    /// Removes one of the record's own seeds, which must not be attached: a VM cannot start without its ISO.
+    /// Removes one of the record's own seeds, which its VM no longer has attached. A VM cannot start without an ISO that
+    /// it names, and a clone or a restored backup of ours names our seed.
     pub fn remove_seed(&self, record: &mut Record, node: &str, volume: &str) -> Result<()> {
         let storage = volume.split(':').next().unwrap_or_default();
+        let survey = self.survey(Age::Any)?;
+        let is_shared = self.storages(node)?.is_shared(storage);
+        for reaching in survey.online_nodes().filter(|other| is_shared || *other == node) {
+            let users = self.seed_users(reaching)?;
+            if let Some((vmid, _)) = users
+                .iter()
+                .find(|(vmid, line)| line.contains(volume) && !file_names::is_seed_for(record, *vmid, volume))
+            {
+                record.status.add_note(Note::new("seed", format!("{volume} stays, as VM {vmid} uses it")));
+                return Ok(());
+            }
+        }
         let path = format!("/nodes/{node}/storage/{storage}/content/{}", segment(volume));
         let mut tries = self.tries();
         // Removing what is missing succeeds, and no name is used twice, so this is safe to repeat.
@@ -131,5 +158,18 @@ impl Cluster {
         }
         record.status.add_change(Change::new(Action::Remove, "seed").from(volume));
         Ok(())
+    }
+
+    /// Each setting of a node's VMs that names a seed, with its VMID.
+    fn seed_users(&self, node: &str) -> Result<Arc<Vec<(u32, String)>>> {
+        self.seed_users.get(node.into(), Age::Any, || {
+            let survey = self.survey(Age::Any)?;
+            let lines = side_by_side(survey.vms().filter(|guest| guest.node == node), 8, |guest| {
+                let settings =
+                    self.read_on(node, guest.vmid)?.into_iter().flat_map(|vm| vm.config.current.into_values());
+                Ok(settings.filter(|line| file_names::names_a_seed(line)).map(|line| (guest.vmid, line)).collect())
+            });
+            Ok(lines.into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat())
+        })
     }
 }

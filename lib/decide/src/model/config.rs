@@ -24,6 +24,11 @@ impl Config {
         self.current.get(key).map(String::as_str)
     }
 
+    /// In force, but to be removed at the next start. Its key is not free.
+    pub fn is_leaving(&self, key: &str) -> bool {
+        self.pending.get(key).is_some_and(Option::is_none)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let added = self.pending.keys().filter(|key| !self.current.contains_key(*key));
         self.current.keys().chain(added).filter_map(|key| Some((key.as_str(), self.get(key)?)))

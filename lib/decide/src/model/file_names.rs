@@ -15,6 +15,11 @@ pub fn is_seed(volume: &str) -> bool {
     file_name(volume).starts_with(SEED_PREFIX)
 }
 
+/// Whether a setting's value names any seed or snippet of pvepipe's.
+pub fn names_a_seed(value: &str) -> bool {
+    value.contains(&format!("/{SEED_PREFIX}"))
+}
+
 /// Stacks and names hold no `_`, so this is no other VM's prefix.
 fn seed_prefix(record: &Record) -> String {
     format!("{SEED_PREFIX}{}_{}_", record.stack(), record.label())

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use pvepipe_record::{Code, Failure, Phase, Record};
+use pvepipe_record::{Code, Failure, Phase, Record, Slot};
+
+use super::Drive;
 
 const PREFIX: &str = "pvepipe:";
 const VERSION: &str = "1";
@@ -25,6 +27,8 @@ pub struct Mark {
     /// The VM's own, so that a copy or a restored backup is not ours.
     pub vmid: u32,
     pub phase: Phase,
+    /// The root disk's slot.
+    pub disk: Option<Slot>,
     /// A hash of the template or the image's file name.
     pub root: Option<String>,
     /// A hash of the image's URL or path, to notice a new source behind an old file name.
@@ -108,6 +112,7 @@ impl Mark {
             name: record.name()?.into(),
             vmid,
             phase: Phase::New,
+            disk: None,
             root: None,
             from: None,
             seed: None,
@@ -125,6 +130,10 @@ impl Mark {
 
     pub fn set_origin(&mut self, record: &Record) {
         (self.root, self.from) = (record.root_hash(), record.image_source_hash());
+    }
+
+    pub fn retires(&self, drive: &Drive) -> bool {
+        self.old.iter().any(|old| old == drive.volume())
     }
 
     /// Whether the VM is between a roll's first hook and its end.
@@ -162,6 +171,7 @@ impl Mark {
             name: take("name")?,
             vmid: take("vmid")?.parse().ok()?,
             phase: meaning(&PHASES, &take("phase")?)?,
+            disk: take("disk").map_or(Some(None), |slot| slot.parse().ok().map(Some))?,
             root: take("root"),
             from: take("from"),
             seed: take("seed"),
@@ -190,6 +200,7 @@ impl fmt::Display for Mark {
         write!(f, "{PREFIX}{VERSION} stack={stack} name={name} vmid={vmid} phase={}", word(&PHASES, self.phase))?;
         let list = |items: &[String]| Some(items.join(",")).filter(|list| !list.is_empty());
         let optional = [
+            ("disk", self.disk.map(|slot| slot.to_string())),
             ("root", self.root.clone()),
             ("from", self.from.clone()),
             ("seed", self.seed.clone()),

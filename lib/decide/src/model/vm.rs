@@ -49,6 +49,11 @@ impl Vm {
         self.config.lock().is_some_and(|lock| ["create", "clone", "migrate", "destroyed", "rollback"].contains(&lock))
     }
 
+    /// A lock that stands in the way of a start or a destroy. A hibernated VM's does not.
+    pub fn busy_lock(&self) -> Option<&str> {
+        self.config.lock().filter(|lock| *lock != "suspended")
+    }
+
     /// Never started, by us or, as far as can be seen, by its owner.
     pub fn is_new(&self, mark: &Mark) -> bool {
         mark.phase == Phase::New && !self.is_running() && !self.is_template()

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
 
-use super::{Step, native, own_mark};
+use super::{Step, native, own_mark, placement};
 use crate::model::{Mark, Vm, stack_tag};
 
 /// `onboot` would let a node's reboot start a half-made VM, and `protection` would refuse its own seed.
@@ -41,6 +41,8 @@ pub fn adoption(record: &Record, found: &Vm, vm: &Vm, tag_refused: bool) -> Resu
     refuse_to_shrink(record, vm)?;
     // What it was built from cannot be read off a VM, so the record is taken at its word.
     let mut mark = Mark { phase: Phase::Done, untagged: tag_refused, ..Mark::new(record, vm.vmid)? };
+    mark.disk = placement::evident_root(record, vm);
+    placement::placed(record, vm, &mark)?;
     mark.seed = native::says_the_same(record, vm).then(|| record.first_boot_hash());
     let mut step = Step::marking(vm, &mark);
     step.changes.push(Change::new(Action::Adopt, "mark").to(format!("stack {}", mark.stack)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pvepipe_record::{Action, Bus, Change, Code, Failure, Power, Record};
 
 use super::clone_route::Route;
-use super::{Write, belonging, disks, rehearse, settings};
+use super::{Write, belonging, disks, placement, rehearse, settings};
 use crate::model::{Config, Mark, Vm};
 
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ pub fn blank(record: &Record, vmid: u32) -> Result<Birth, Failure> {
         .iter()
         .any(|disk| disk.iothread == Some(true) && disk.interface.is_none_or(|slot| slot.bus == Bus::Scsi));
     let controller = if threaded { "virtio-scsi-single" } else { "virtio-scsi-pci" };
-    let description = Mark::new(record, vmid)?.written_below("");
+    let description = Mark { disk: placement::image_slot(record), ..Mark::new(record, vmid)? }.written_below("");
     // What cloud images need, under whatever the record says.
     let base = [
         ("name", record.name()?),
@@ -50,13 +50,19 @@ pub fn blank(record: &Record, vmid: u32) -> Result<Birth, Failure> {
         }
     }
     params.extend(identity(record, "vmid", vmid));
-    let settings = scratch.status.changes.into_iter().map(|change| Change { before: None, ..change });
+    let is_unsaid = |key: &&str| scratch.status.changes.iter().all(|change| change.setting != *key);
+    let defaults: Vec<_> = ["cpu", "scsihw", "serial0"]
+        .into_iter()
+        .filter(is_unsaid)
+        .map(|key| Change::set(key, None, &params[key]))
+        .collect();
+    let settings = scratch.status.changes.into_iter().map(|change| Change { before: None, ..change }).chain(defaults);
     let changes = [Change::new(Action::Create, "vm").to(format!("blank, on {}", vm.node))].into_iter().chain(settings);
     Ok(Birth { params, vm, changes: changes.collect() })
 }
 
 pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result<Birth, Failure> {
-    let mut mark = Mark::new(record, vmid)?;
+    let mut mark = Mark { disk: template.config.boot_disk(), ..Mark::new(record, vmid)? };
     for switch in belonging::HELD {
         belonging::hold(&mut mark, switch, template.config.is_on(switch));
     }

@@ -2,8 +2,8 @@
 
 use pvepipe_record::{Code, Failure, Phase, Record};
 
-use super::{Step, disks, own_mark, seed};
-use crate::model::{GIB, Mark, Roll, RollStep, Vm};
+use super::{Step, own_mark, placement, seed};
+use crate::model::{Drive, GIB, Mark, Roll, RollStep, Vm};
 
 /// A first boot cannot be taken back, so a VM that lacks part of its record does not get one.
 pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
@@ -14,12 +14,11 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
     if let Some(node) = record.node.as_ref().filter(|node| mark.phase == Phase::New && **node != vm.node) {
         return unready(format!("it is on {}, not {node}", vm.node), "pve-clone or `pve-vm ensure`");
     }
-    for placed in disks::placed(record, vm, mark)? {
-        let is_whole = placed.drive.is_some_and(|drive| {
-            let too_small =
-                drive.size().zip(placed.disk.size_gib).is_some_and(|(size, gib)| size < u64::from(gib) * GIB);
-            !too_small && !mark.old.iter().any(|old| old == drive.volume())
-        });
+    for placed in placement::placed(record, vm, mark)? {
+        let is_large_enough = |drive: &Drive| {
+            drive.size().zip(placed.disk.size_gib).is_none_or(|(size, gib)| size >= u64::from(gib) * GIB)
+        };
+        let is_whole = placed.drive.as_ref().is_some_and(is_large_enough) && !placed.is_retiring(mark);
         if !is_whole {
             return unready(format!("{} is not as the record says", placed.slot), "pve-disk");
         }

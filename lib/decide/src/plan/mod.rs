@@ -3,12 +3,14 @@
 pub mod belonging;
 pub mod birth;
 pub mod clone_route;
+mod disk_notes;
 pub mod disks;
 mod effect;
 pub mod first_start;
 pub mod native;
 mod nics;
 pub mod origin;
+pub mod placement;
 pub mod roll;
 pub mod seed;
 pub mod settings;

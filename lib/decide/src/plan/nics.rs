@@ -8,6 +8,10 @@ use crate::model::{Props, Vm, spelling};
 pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
     for (index, nic) in record.nics.iter().enumerate().filter(|(_, nic)| !nic.is_placeholder()) {
         let key = format!("net{index}");
+        if vm.config.is_leaving(&key) {
+            step.notes.extend(effect::pending_note(vm, &key));
+            continue;
+        }
         let mut card = read(vm, index);
         let is_missing = card.get("model").is_none();
         if is_missing {

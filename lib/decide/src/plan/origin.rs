@@ -18,13 +18,11 @@ pub fn root_differs(record: &Record, mark: &Mark) -> bool {
     record.root_hash().is_some_and(|hash| Some(hash) != mark.root)
 }
 
-/// Without a hash in the mark, as after an adoption, only Proxmox's own cloud-init settings can show a match.
+/// What a record leaves out is no difference, so one that Proxmox's own settings already bear out needs no hash.
 pub fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
-    record.delivery().is_some()
-        && mark
-            .seed
-            .as_ref()
-            .map_or_else(|| !native::says_the_same(record, vm), |hash| *hash != record.first_boot_hash())
+    let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
+    let is_borne_out = native::says_the_same(record, vm) && !(has_password && mark.seed.is_some());
+    record.delivery().is_some() && !is_borne_out && mark.seed != Some(record.first_boot_hash())
 }
 
 pub fn template_note(record: &Record, mark: &Mark) -> Option<Note> {

@@ -2,8 +2,9 @@
 
 use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
 
-use super::{Step, disks, origin, own_mark};
-use crate::model::{Mark, Roll, RollKind, RollStep, Vm};
+use super::placement::{Placed, evident_root, placed};
+use super::{Step, origin, own_mark};
+use crate::model::{Drive, Mark, Roll, RollKind, RollStep, Vm};
 
 /// Why the VM needs rolling, even though nobody named it.
 pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<String> {
@@ -31,15 +32,55 @@ pub fn check(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Result<()
         let failure = Failure::new(Code::Unfinished, format!("a {} of VM {} has not finished", roll.kind, vm.vmid));
         return Err(failure.hint(format!("run {} again first", roll.kind)));
     }
-    if kind == RollKind::Replace && vm.config.is_on("protection") {
+    // Proxmox would load the saved memory on top of whatever disk is there by then.
+    if vm.config.get("vmstate").is_some() {
+        return Err(Failure::new(Code::Locked, format!("VM {} is hibernated", vm.vmid)).hint("resume it first"));
+    }
+    if kind == RollKind::Replace { check_root(record, vm, mark) } else { Ok(()) }
+}
+
+/// The root disk will be freed, so the mark and the boot order must agree on which it is.
+fn check_root(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    if vm.config.is_on("protection") {
         let failure =
             Failure::new(Code::Protected, format!("VM {} is protected, so its root disk cannot be replaced", vm.vmid));
         return Err(failure.hint(format!("qm set {} --protection 0", vm.vmid)));
     }
-    if kind == RollKind::Replace && !disks::placed(record, vm, mark)?.iter().any(|placed| placed.is_root) {
+    let Some(root) = placed(record, vm, mark)?.into_iter().find(|placed| placed.is_root) else {
         return Err(Failure::new(Code::InvalidRecord, "the record has no template or image to build a root disk from"));
+    };
+    let is_known = mark.disk.or(evident_root(record, vm)) == Some(root.slot);
+    if is_known && (root.drive.is_none() || vm.config.boot_disk() == Some(root.slot)) {
+        return Ok(());
     }
-    Ok(())
+    let boots = vm.config.boot_order().join(", ");
+    let failure = Failure::new(
+        Code::Unfinished,
+        format!("VM {} boots from {boots}, so {} may not be its root disk", vm.vmid, root.slot),
+    );
+    Err(failure.hint(format!("if it is, say so: qm set {} --boot order={}", vm.vmid, root.slot)))
+}
+
+/// The volumes that a `replace` would free, for the confirmation.
+pub fn at_stake(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Change>, Failure> {
+    let is_ahead = |placed: &Placed| if mark.is_rolling() { placed.is_retiring(mark) } else { placed.is_renewable() };
+    let attached = placed(record, vm, mark)?
+        .into_iter()
+        .filter(is_ahead)
+        .filter_map(|placed| Some((placed.slot.to_string(), placed.drive?)));
+    let detached =
+        vm.config.unused().filter(|(_, drive)| mark.retires(drive)).map(|(key, drive)| (key.to_owned(), drive));
+    let removal = |(key, drive): (String, Drive)| {
+        let size = drive.0.get("size").map(|size| format!(" ({size})")).unwrap_or_default();
+        Change::new(Action::Remove, key).from(format!("{}{size}, once the VM is healthy", drive.volume()))
+    };
+    Ok(attached.chain(detached).map(removal).collect())
+}
+
+/// Whether the owner has put a retired volume back, after the gate had failed.
+pub fn was_backed_out(record: &Record, vm: &Vm, mark: &Mark) -> Result<bool, Failure> {
+    let is_up = mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Up });
+    Ok(is_up && placed(record, vm, mark)?.iter().any(|placed| placed.is_root && placed.is_retiring(mark)))
 }
 
 /// Moves the mark to `step`, or ends the roll.
@@ -57,10 +98,9 @@ pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32) -> Res
     if kind == RollKind::Replace && mark.rebuilds == rebuilds {
         // The name of a volume that somebody has removed will be given out again.
         mark.old.retain(|old| vm.config.unused().any(|(_, drive)| drive.volume() == old));
-        let renewed = disks::placed(record, vm, &mark)?
-            .into_iter()
-            .filter(|placed| placed.is_root || placed.disk.wipe_on_replace);
-        mark.old.extend(renewed.filter_map(|placed| Some(placed.drive?.volume().to_owned())));
+        let renewed: Vec<_> = placed(record, vm, &mark)?.into_iter().filter(Placed::is_renewable).collect();
+        mark.disk = renewed.iter().find(|placed| placed.is_root).map(|root| root.slot);
+        mark.old.extend(renewed.into_iter().filter_map(|placed| Some(placed.drive?.volume().to_owned())));
         mark.set_origin(record);
         mark.rebuilds += 1;
     }
@@ -74,9 +114,7 @@ pub fn remove_old(record: &Record, vm: &Vm, keep: bool) -> Result<Step, Failure>
     if mark.roll.is_none_or(|roll| roll.step != RollStep::Passed) {
         return Ok(step);
     }
-    for (key, drive) in
-        vm.config.unused().filter(|(_, drive)| !keep && mark.old.iter().any(|old| old == drive.volume()))
-    {
+    for (key, drive) in vm.config.unused().filter(|(_, drive)| !keep && mark.retires(drive)) {
         step.delete(key);
         step.changes.push(Change::new(Action::Remove, key).from(drive.volume()));
     }

@@ -23,8 +23,15 @@ pub enum Medium {
 }
 
 /// The storage for an ISO. A shared one is best, as a local ISO keeps the VM from migrating.
-pub fn iso_storage<'a>(record: &Record, storages: &'a Storages) -> Result<&'a Storage, Failure> {
-    let best = storages.holding("iso").min_by_key(|storage| (!storage.shared, storage.id != "local"));
+pub fn iso_storage<'a>(
+    record: &Record,
+    storages: &'a Storages,
+    may_upload: impl Fn(&str) -> bool,
+) -> Result<&'a Storage, Failure> {
+    let has_choice = storages.holding("iso").count() > 1;
+    let best = storages
+        .holding("iso")
+        .min_by_key(|storage| (has_choice && !may_upload(&storage.id), !storage.shared, storage.id != "local"));
     let named = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.seed.storage.as_deref());
     storages.usable(named.or(best.map(|storage| storage.id.as_str())).unwrap_or("local"), "iso")
 }

@@ -69,6 +69,14 @@ impl Write {
             .collect()
     }
 
+    /// For a resize, the write that makes Proxmox measure the volume and correct the line's `size=`.
+    pub fn as_remeasurement(&self, vm: &Vm) -> Self {
+        let Self::Resize { slot, .. } = self else { return self.clone() };
+        let Some(Drive(mut line)) = vm.config.drive(*slot) else { return self.clone() };
+        line.remove("size");
+        Self::Config([(slot.to_string(), Some(line.to_string()))].into())
+    }
+
     /// Changes `vm` as Proxmox would, closely enough for the planners.
     pub fn predict(&self, vm: &mut Vm) {
         // The digest belongs to the config that was read, and nothing may be written on the strength of a prediction.

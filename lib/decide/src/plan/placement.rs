@@ -1,0 +1,102 @@
+//! Which of a VM's drives each of a record's disks means, and above all which is the root: `replace` frees that one.
+
+use std::collections::BTreeSet;
+
+use pvepipe_record::{Action, Bus, Code, Disk, Failure, Phase, Record, Slot};
+
+use crate::model::{Drive, Mark, Vm};
+
+const FIRST_SCSI: Slot = Slot { bus: Bus::Scsi, index: 0 };
+
+/// One of the record's disks, and what is in its slot.
+pub struct Placed {
+    pub slot: Slot,
+    pub disk: Disk,
+    pub drive: Option<Drive>,
+    /// It is made from the image or the template.
+    pub is_root: bool,
+}
+
+/// Where a new VM's image goes.
+pub fn image_slot(record: &Record) -> Option<Slot> {
+    Some(record.image_disk()?.interface.unwrap_or(FIRST_SCSI))
+}
+
+/// The root disk of a VM that we did not build, where its config leaves no doubt.
+pub fn evident_root(record: &Record, vm: &Vm) -> Option<Slot> {
+    let all: Vec<_> = vm.config.disks().map(|(slot, _)| slot).collect();
+    let bootable: Vec<_> =
+        all.iter().copied().filter(|slot| vm.config.boot_order().contains(&slot.to_string())).collect();
+    let named = record.image_disk().and_then(|disk| disk.interface);
+    match (&all[..], &bootable[..]) {
+        ([only], _) | (_, [only]) => Some(*only),
+        _ => named.filter(|slot| Some(*slot) == vm.config.boot_disk()),
+    }
+}
+
+/// The record's disks in their slots. A clone's root disk is among them even where the record does not mention it. A
+/// disk that its owner is detaching is not.
+pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Failure> {
+    let is_built =
+        |slot: &Slot| mark.phase != Phase::New || record.template.is_some() || vm.config.drive(*slot).is_some();
+    // The mark goes before the boot order, which anybody can change, and which drops a disk that is detached.
+    let root = mark.disk.or(vm.config.boot_disk().filter(|_| mark.phase != Phase::New)).filter(is_built);
+    let place = |disk: Disk| {
+        let slot = disk.interface.or(root).unwrap_or(FIRST_SCSI);
+        let is_root = disk.from_image || (record.template.is_some() && Some(slot) == root);
+        Placed { slot, drive: vm.config.drive(slot), is_root, disk }
+    };
+    let mut all: Vec<_> = record.disks.iter().cloned().map(place).collect();
+    if record.template.is_some() && root.is_some() && !all.iter().any(|placed| placed.is_root) {
+        all.push(place(Disk::default()));
+    }
+    let mut seen = BTreeSet::new();
+    for Placed { slot, drive, disk, is_root } in &all {
+        let elsewhere = root.filter(|root| root != slot && *is_root);
+        let problem = match elsewhere {
+            Some(root) => format!("says `from_image`, but this VM's root disk is {root}"),
+            None if *is_root && root.is_none() && drive.is_some() => "says `from_image`, but holds another disk".into(),
+            None if !seen.insert(*slot) => "is the boot disk, which another of the record's disks means too".into(),
+            None if drive.as_ref().is_some_and(Drive::is_cdrom) => "is a CD drive in this VM".into(),
+            None if Some(*slot) == root && (disk.mount.is_some() || disk.wipe_on_replace) => {
+                "is the root disk, so it takes no `mount` and no `wipe_on_replace`".into()
+            }
+            None => continue,
+        };
+        return Err(
+            Failure::new(Code::InvalidRecord, format!("{slot} {problem}")).hint("give the disk another `interface`")
+        );
+    }
+    all.retain(|placed| !vm.config.is_leaving(&placed.slot.to_string()));
+    Ok(all)
+}
+
+impl Placed {
+    /// Whether `replace` gives it a new volume.
+    pub fn is_renewable(&self) -> bool {
+        self.is_root || self.disk.wipe_on_replace
+    }
+
+    /// It still holds a volume that `replace` is retiring. The record has a say too: its owner may have thought again.
+    pub fn is_retiring(&self, mark: &Mark) -> bool {
+        self.is_renewable() && self.drive.as_ref().is_some_and(|drive| mark.retires(drive))
+    }
+
+    /// Whether it is to be allocated now.
+    pub(super) fn is_wanting(&self, record: &Record, vm: &Vm, mark: &Mark) -> bool {
+        match self.drive {
+            Some(_) => vm.is_being_rebuilt(mark, record) && self.is_retiring(mark),
+            // The owner of a VM that has booted took its root out for a reason.
+            None => !self.is_root || vm.awaits_first_boot(mark, record),
+        }
+    }
+
+    /// Whether this run has reported making the disk, with its final size.
+    pub(super) fn was_just_made(&self, record: &Record) -> bool {
+        record
+            .status
+            .changes
+            .iter()
+            .any(|change| change.action == Action::Allocate && change.setting == self.slot.to_string())
+    }
+}
