@@ -1,0 +1,245 @@
+//! Every call of every flow fails once, in every way. After one more run the cluster must be as if none had.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use pve_sim::{Content, Effect, Fault, Power, Request};
+use pvepipe_e2e::{Lab, Web, qcow2};
+use serde_json::json;
+
+use crate::fixtures::{QFENCE, SITE, WITNESS, signalled};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mishap {
+    Refused,
+    DroppedBefore,
+    DroppedAfter,
+    TaskFailed,
+    Killed,
+}
+
+#[derive(Debug)]
+struct Scenario {
+    name: String,
+    /// Run without faults, first.
+    prepare: String,
+    command: String,
+}
+
+/// The `nth` request with this method and a path like this.
+#[derive(Debug)]
+struct Point {
+    method: String,
+    path: String,
+    nth: usize,
+    mishap: Mishap,
+}
+
+/// Each flow's verbs. k3s and qfence have several VMs at work side by side; the others differ in the route they take.
+fn scenarios(web: &Web) -> Vec<Scenario> {
+    let [old, new] = [1, 2].map(|release| web.serve(&format!("release{release}.qcow2"), qcow2(2, release)));
+    let flows = [
+        (
+            "template",
+            format!("-var target_node=pve2 -var template_vm_id=9100 -var template_name=t -var image_source={old}"),
+            None,
+        ),
+        ("site", SITE.into(), Some("-var qfence_repo_ref=v2".into())),
+        ("witness", WITNESS.into(), Some("-var qfence_repo_ref=v2".into())),
+        (
+            "qfence",
+            format!(
+                r#"{QFENCE} -var 'sites={{east="10.20.0.11/24"}}' -var 'placement={{east="pve1",witness="pve3"}}'"#
+            ),
+            Some("-var qfence_repo_ref=v2".into()),
+        ),
+        ("k3s", format!("-var node_count=2 -var image_source={old}"), Some(format!("-var image_source={new}"))),
+        ("vms", "vm.json".into(), Some("; sed -i.old s/ops/dev/ vm.json".into())),
+    ];
+    let mut all = Vec::new();
+    for (flow, options, change) in flows {
+        let run = |verb: &str, more: &str| format!("pvepipe {flow} {verb} {options} {more}");
+        let mut add =
+            |verb: &str, prepare, command| all.push(Scenario { name: format!("{flow} {verb}"), prepare, command });
+        add("apply", "true".into(), run("apply", ""));
+        add("destroy", run("apply", ""), run("destroy -auto-approve", ""));
+        match change {
+            Some(edit) if edit.starts_with(';') => {
+                add("replace", run("apply", &edit), run("replace -auto-approve -health true", ""))
+            }
+            Some(change) => add("replace", run("apply", ""), run("replace -auto-approve -health true", &change)),
+            None => {}
+        }
+    }
+    all
+}
+
+fn prepared(scenario: &Scenario) -> Lab {
+    let lab = Lab::with(|options| options.time_scale = 0.001);
+    lab.add_vm("pve1", 300, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
+    lab.write("local.qcow2", qcow2(2, 9));
+    let disks = json!([{"from_image": true, "storage": "local-lvm", "size_gib": 4}, {"interface": "scsi1", "storage": "Storage", "size_gib": 1}]);
+    let record = json!({"name": "db1", "node": "pve1", "image": {"path": "local.qcow2"}, "disks": disks, "cloud_init": {"user": "ops"}});
+    lab.write("vm.json", record.to_string());
+    lab.sh(&scenario.prepare).ok();
+    let snapshot = lab.snapshot();
+    for volume in snapshot.volumes.iter().filter(|volume| volume.content == Content::Blank) {
+        lab.set_content(volume.node.as_deref().unwrap(), &volume.volid, Content::Data(volume.volid.clone()));
+    }
+    lab.take_writes();
+    lab.clear_events();
+    lab
+}
+
+/// Puts `*` for what is drawn by chance in our file names: a seed's hash, as that covers its MAC, and each nonce.
+fn without_nonces(text: &str) -> String {
+    let is_drawn = |word: &str| [8, 12].contains(&word.len()) && word.chars().all(|c| c.is_ascii_hexdigit());
+    let mut words: Vec<_> = text.split_inclusive(['_', '-', '.']).map(str::to_owned).collect();
+    for index in 0..words.len().saturating_sub(1) {
+        let is_nonce = ["iso", "qcow2"].iter().any(|extension| words[index + 1].starts_with(extension));
+        let is_hash = words[index].len() == 13 && words[index].ends_with('_');
+        let end = words[index].len() - 1;
+        if (is_nonce || is_hash) && words[index].is_char_boundary(end) && is_drawn(&words[index][..end]) {
+            words[index].replace_range(..end, "*");
+        }
+    }
+    words.concat()
+}
+
+/// The cluster, and the config with which each VM was started, without what chance decides.
+pub fn comparable(lab: &Lab) -> Vec<String> {
+    lab.settle();
+    let mut snapshot = lab.snapshot().without_chance();
+    snapshot.files.iter_mut().filter(|file| file.volid.ends_with(".iso")).for_each(|file| file.sha256.clear());
+    let mut starts: Vec<_> = lab.events().into_iter().filter(|event| event.power == Power::Start).collect();
+    starts.sort_by_key(|event| event.vmid);
+    starts.iter_mut().for_each(|start| {
+        start
+            .config
+            .retain(|key, _| !["description", "meta", "net0", "onboot", "smbios1", "vmgenid"].contains(&key.as_str()))
+    });
+    let starts: Vec<_> = starts.iter().map(|start| (start.vmid, &start.node, &start.config)).collect();
+    without_nonces(&format!("{:#}", json!([snapshot, starts]))).lines().map(str::to_owned).collect()
+}
+
+/// A pattern for the path, that fits the same request of another run.
+fn pattern(request: &Request) -> String {
+    match request.path.split_once("/UPID:") {
+        Some((start, upid)) => {
+            format!("{start}/UPID:*:{}:*", upid.split(':').skip(4).take(2).collect::<Vec<_>>().join(":"))
+        }
+        None => without_nonces(&request.path),
+    }
+}
+
+fn points(requests: &[Request]) -> Vec<Point> {
+    let mut counts = BTreeMap::new();
+    let of_request = |request: &Request| {
+        let count = counts.entry((request.method.clone(), pattern(request))).or_insert(0);
+        *count += 1;
+        let mishaps = [Mishap::Refused, Mishap::DroppedBefore, Mishap::DroppedAfter, Mishap::Killed];
+        let all = mishaps.into_iter().chain(request.task.as_ref().map(|_| Mishap::TaskFailed));
+        all.map(|mishap| Point { method: request.method.clone(), path: pattern(request), nth: *count, mishap })
+            .collect::<Vec<_>>()
+    };
+    requests.iter().flat_map(of_request).collect()
+}
+
+/// Gives whether the fault struck: how often a task is polled differs from run to run.
+fn try_point(scenario: &Scenario, point: &Point, expected: &[String]) -> Result<bool, String> {
+    let lab = prepared(scenario);
+    let at = |effect| Fault::on(&point.method, &point.path, effect).nth(point.nth);
+    let suffer = |effect| {
+        let injected = lab.inject(at(effect));
+        (lab.sh(&scenario.command), injected.fired() > 0)
+    };
+    let (first, struck) = match point.mishap {
+        Mishap::Refused => suffer(Effect::refuse(500, "injected refusal")),
+        Mishap::DroppedBefore => suffer(Effect::DropBefore),
+        Mishap::DroppedAfter => suffer(Effect::DropAfter),
+        Mishap::TaskFailed => suffer(Effect::fail_task("injected failure")),
+        Mishap::Killed => signalled(&lab, &scenario.command, "KILL", at),
+    };
+    lab.clear_faults();
+    let must_pass = matches!(point.mishap, Mishap::DroppedBefore | Mishap::DroppedAfter);
+    // A run that reports success must have left nothing to do, so only a failed one is repeated.
+    let last = if first.status == Some(0) || must_pass { first } else { lab.sh(&scenario.command) };
+    if last.status != Some(0) {
+        return Err(last.stderr);
+    }
+    let mut down = 0;
+    for event in lab.events().iter().filter(|_| scenario.name.ends_with("replace")) {
+        down += if event.power == Power::Stop { 1 } else { -1 };
+        if down > 1 {
+            return Err("two VMs were down at once".into());
+        }
+    }
+    let found = comparable(&lab);
+    let missing_from =
+        |one: &[String], other: &[String]| one.iter().filter(|line| !other.contains(line)).cloned().collect::<Vec<_>>();
+    if found == expected {
+        Ok(struck)
+    } else {
+        Err(format!("lacks {:#?}\nhas {:#?}", missing_from(expected, &found), missing_from(&found, expected)))
+    }
+}
+
+/// `choose` picks from one scenario's points.
+fn sweep(mut choose: impl FnMut(&Scenario, Vec<Point>) -> Vec<Point>) {
+    let (mut tried, mut losses) = (0, 0);
+    for scenario in scenarios(&Web::start()) {
+        let lab = prepared(&scenario);
+        lab.sh(&scenario.command).ok();
+        let expected = comparable(&lab);
+        let (queue, results) = (Mutex::new(choose(&scenario, points(&lab.requests()))), Mutex::new(Vec::new()));
+        let next = || queue.lock().unwrap().pop();
+        std::thread::scope(|scope| {
+            for _ in 0..3 * std::thread::available_parallelism().map_or(1, usize::from) {
+                scope.spawn(|| {
+                    while let Some(point) = next() {
+                        let result = try_point(&scenario, &point, &expected);
+                        if let Err(loss) = &result {
+                            println!("LOSS in {} at {point:?}:\n{loss}", scenario.name);
+                        }
+                        results.lock().unwrap().push(result);
+                    }
+                });
+            }
+        });
+        let results = results.into_inner().unwrap();
+        let lost = results.iter().filter(|result| result.is_err()).count();
+        let struck = results.iter().filter(|result| **result != Ok(false)).count();
+        println!("{}: {struck} fault points, {lost} losses; {} not reached", scenario.name, results.len() - struck);
+        (tried, losses) = (tried + struck, losses + lost);
+    }
+    println!("{tried} fault points, {losses} losses");
+    assert!(tried > 0 && losses == 0);
+}
+
+#[test]
+fn a_seeded_sample_of_faults_loses_nothing() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    sweep(|_, mut points| {
+        // Requests arrive in no fixed order, and only writes are the same in every run.
+        points.retain(|point| point.method != "GET");
+        points.sort_by_key(|point| format!("{point:?}"));
+        rng.shuffle(&mut points);
+        points.truncate(4);
+        points
+    });
+}
+
+/// `make test-faults`. FAULTS_ONLY limits it to the scenarios and points whose description has each of its words.
+#[test]
+#[ignore = "takes many minutes"]
+fn every_fault_loses_nothing() {
+    let only = std::env::var("FAULTS_ONLY").unwrap_or_default();
+    sweep(|scenario, mut points| {
+        points.retain(|point| {
+            let description =
+                format!("{} {point:?} {}", scenario.name, if point.method == "GET" { "reads" } else { "writes" });
+            only.split_whitespace().all(|word| description.contains(word))
+        });
+        points
+    });
+}

@@ -1,0 +1,104 @@
+//! Records, VMs and clusters that several tests start from.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use pve_sim::{Cluster, Effect, Fault, Storage, StorageKind};
+use pvepipe_e2e::{KEY, Lab, Run};
+use serde_json::{Value, json};
+
+pub const QFENCE: &str = r#"-var-file "$EXAMPLES/qfence/qfence.tfvars""#;
+pub const SITE: &str = r#"-var-file "$EXAMPLES/qfence/site.tfvars""#;
+pub const WITNESS: &str = r#"-var-file "$EXAMPLES/qfence/witness.tfvars""#;
+
+/// `base`, with the fields of `more` in place of its own.
+pub fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// A clone of the default template.
+pub fn web(more: Value) -> Value {
+    with(json!({"name": "web1", "node": "pve1", "template": 9000}), more)
+}
+
+/// A VM from an image that the simulator makes up, and that this machine is never asked to fetch.
+pub fn imported(more: Value) -> Value {
+    let image = json!({"url": "https://images.example.lan/base.qcow2", "transfer": "node"});
+    with(
+        json!({"name": "db1", "node": "pve1", "image": image, "disks": [{"from_image": true, "storage": "local-lvm"}]}),
+        more,
+    )
+}
+
+/// Cloud-init that needs an ISO.
+pub fn user_data(package: &str) -> Value {
+    json!({"cloud_init": {"user_data": format!("#cloud-config\npackages: [{package}]\n")}})
+}
+
+pub fn add_nfs(cluster: &mut Cluster) {
+    cluster.storages.push(Storage::new("nfs", StorageKind::Nfs, &["images", "iso", "import"]));
+}
+
+/// Another template, with these settings in place of the default one's.
+pub fn add_template(lab: &Lab, node: &str, vmid: u32, more: Value) {
+    let base = json!({
+        "name": format!("base{vmid}"), "template": 1, "scsihw": "virtio-scsi-pci", "serial0": "socket", "boot": "order=scsi0",
+        "net0": "virtio=BC:24:11:00:00:99,bridge=vmbr0", "scsi0": format!("local-lvm:base-{vmid}-disk-0,size=3G"),
+        "ide2": format!("local-lvm:vm-{vmid}-cloudinit,media=cdrom"),
+    });
+    let mut config = with(base, more);
+    config.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    lab.add_vm(node, vmid, config, false);
+}
+
+/// Three running k3s nodes, 201 to 203, spelled as OpenTofu's provider spells them: with every default written out.
+pub fn add_tofu_nodes(lab: &Lab, with_etcd_disk: bool) {
+    let key: String = KEY.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    for number in 1..=3 {
+        let vmid = 200 + number;
+        let disk = |volume: &str, gib| {
+            format!("{volume},aio=io_uring,backup=1,cache=none,discard=on,iothread=0,replicate=1,size={gib}G")
+        };
+        let mut config = json!({
+            "name": format!("k3s-dev-{number}"), "description": "Managed elsewhere — ask before rebooting.",
+            "cores": 6, "sockets": 1, "cpu": "host", "memory": "16384", "balloon": 0, "numa": 0, "onboot": 1,
+            "agent": "enabled=0,fstrim_cloned_disks=0,type=virtio", "bios": "seabios", "keyboard": "de", "ostype": "l26",
+            "boot": "order=virtio0", "scsihw": "virtio-scsi-pci", "serial0": "socket", "tags": "k3s;k3s-dev;tofu",
+            "net0": format!("virtio=BC:24:11:AA:00:0{number},bridge=vmbr0,firewall=0"),
+            "smbios1": format!("uuid=11111111-0000-4000-8000-000000000{vmid}"),
+            "ide2": format!("Storage:vm-{vmid}-cloudinit,media=cdrom"), "ciuser": "debian", "sshkeys": key,
+            "ipconfig0": format!("gw=192.168.1.1,ip=192.168.1.{}/24", 49 + number), "nameserver": "192.168.1.18",
+            "virtio0": disk(&format!("Storage:vm-{vmid}-disk-0"), 64), "virtio1": disk(&format!("Storage:vm-{vmid}-disk-1"), 128),
+        });
+        if with_etcd_disk {
+            config["virtio2"] = disk(&format!("local-zfs:vm-{vmid}-disk-0"), 16).into();
+        }
+        lab.add_vm("proxmox", vmid, config, true);
+    }
+}
+
+/// Runs a script, and sends its whole process group a signal when `fault` strikes.
+pub fn signalled(lab: &Lab, script: &str, signal: &'static str, fault: impl FnOnce(Effect) -> Fault) -> (Run, bool) {
+    let group = Arc::new(AtomicU32::new(0));
+    let known = group.clone();
+    let injected = lab.inject(fault(Effect::after(move |_, _| {
+        while known.load(SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        let kill = format!("kill -s {signal} -- -{}", known.load(SeqCst));
+        std::process::Command::new("bash").args(["-c", &kill]).output().unwrap();
+    })));
+    let child = lab.spawn(script);
+    group.store(child.id(), SeqCst);
+    let run = child.wait_with_output().unwrap().into();
+    lab.clear_faults();
+    (run, injected.fired() > 0)
+}
+
+/// Kills a script once Proxmox has carried out its first matching request.
+#[track_caller]
+pub fn kill_after(lab: &Lab, script: &str, method: &str, path: &str) {
+    let (run, struck) = signalled(lab, script, "KILL", |effect| Fault::on(method, path, effect));
+    assert!(struck, "no {method} {path}: {}", run.stderr);
+}

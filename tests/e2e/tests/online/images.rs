@@ -1,0 +1,120 @@
+//! `pve-image`.
+
+use pve_sim::{Content, Effect, Fault, Grant};
+use pvepipe_e2e::{Lab, Web, qcow2};
+use serde_json::{Value, json};
+
+use crate::fixtures::{add_nfs, imported};
+
+fn image(lab: &Lab, image: Value) -> pvepipe_e2e::Run {
+    lab.pipe(&json!({"node": "pve1", "image": image}), "pve-image")
+}
+
+fn stored(lab: &Lab) -> Vec<(String, Vec<u8>)> {
+    lab.snapshot().files.into_iter().map(|file| (file.volid, file.bytes.unwrap().to_vec())).collect()
+}
+
+fn digest(lab: &Lab, program: &str, bytes: &[u8]) -> String {
+    lab.write("summed", bytes);
+    lab.sh(&format!("{program} summed | cut -d' ' -f1")).ok().stdout.trim().into()
+}
+
+#[test]
+fn many_records_cost_one_transfer_a_storage_and_a_changed_file_is_not_fetched_again() {
+    let (lab, web) = (Lab::with_cluster(add_nfs), Web::start());
+    let url = web.serve("jammy.img", qcow2(2, 1));
+    let wanting = |node, storage| json!({"node": node, "image": {"url": url, "storage": storage}});
+    let records =
+        json!([wanting("pve1", "nfs"), wanting("pve2", "nfs"), wanting("pve1", "local"), wanting("pve1", "local")]);
+    let run = lab.pipe(&records, "pve-check | pve-image --jobs 1").ok();
+    assert_eq!(run.records()[1]["status"]["image"], "nfs:import/jammy.qcow2");
+    assert_eq!(lab.take_writes().len(), 2);
+    web.serve("jammy.img", qcow2(2, 2));
+    lab.without_writes(|| lab.pipe(&records, "pve-image").ok());
+    assert!(stored(&lab).iter().all(|(_, bytes)| *bytes == qcow2(2, 1)));
+}
+
+#[test]
+fn a_checksum_is_a_digest_or_a_sums_file_and_a_mismatch_stores_nothing() {
+    let (lab, web) = (Lab::default(), Web::start());
+    for transfer in ["node", "upload"] {
+        let (name, bytes) = (format!("{transfer}.qcow2"), qcow2(2, 1));
+        let url = web.serve(&name, bytes.clone());
+        let before = stored(&lab);
+        image(&lab, json!({"url": url, "transfer": transfer, "checksum": digest(&lab, "sha256sum", b"other")}))
+            .fails("checksum_mismatch");
+        assert_eq!(stored(&lab), before);
+        let sums = web.serve("SHA512SUMS", format!("{}  {name}\n", digest(&lab, "sha512sum", &bytes)));
+        image(&lab, json!({"url": url, "transfer": transfer, "checksum": sums})).ok();
+        assert_eq!(stored(&lab).len(), before.len() + 1);
+    }
+}
+
+#[test]
+fn a_packed_image_is_unpacked_here_and_uploaded() {
+    let web = Web::start();
+    for (packer, suffix) in [("gzip", "gz"), ("xz", "xz"), ("zstd", "zst")] {
+        let lab = Lab::default();
+        lab.write("a.img", qcow2(2, 7));
+        lab.sh(&format!("{packer} <a.img >packed")).ok();
+        image(&lab, json!({"url": web.serve(&format!("a.img.{suffix}"), std::fs::read(lab.path("packed")).unwrap())}))
+            .ok();
+        let [(volume, bytes)] = &stored(&lab)[..] else { panic!() };
+        assert!(
+            volume.starts_with("local:import/a.pvepipe-4096-") && volume.ends_with(".qcow2") && *bytes == qcow2(2, 7)
+        );
+    }
+}
+
+#[test]
+fn this_machine_fetches_what_the_node_cannot_or_may_not() {
+    let web = Web::start();
+    let url = web.serve("a.qcow2", qcow2(2, 1));
+    let cut_off = Lab::default();
+    cut_off.set_reaches_urls("pve1", false);
+    let forbidden = Lab::with_cluster(|cluster| {
+        let grants = cluster.least_privileges().into_iter().filter(|grant: &Grant| !grant.path.starts_with("/nodes"));
+        cluster.token_acl = Some(grants.collect());
+    });
+    for lab in [cut_off, forbidden] {
+        image(&lab, json!({"url": url, "transfer": "node"})).exits(1);
+        image(&lab, json!({"url": url})).ok().says("so this machine will");
+        assert_eq!(stored(&lab)[0].1, qcow2(2, 1));
+    }
+}
+
+#[test]
+fn a_failed_download_shows_the_cause_from_its_log() {
+    image(&Lab::default(), json!({"url": Web::start().url("gone.qcow2")})).fails("image_failed").says("404");
+}
+
+#[test]
+fn a_file_is_stored_as_what_it_is_and_half_an_upload_is_never_used() {
+    let lab = Lab::default();
+    lab.write("disk.raw", qcow2(2, 1));
+    lab.add_file("pve1", "local:import/disk.pvepipe-4096-00000000.qcow2", &qcow2(2, 1)[..100]);
+    let record = imported(json!({"image": {"path": "disk.raw"}}));
+    lab.apply(&record).ok();
+    let root = lab.snapshot().disk(lab.vm("db1").0, "scsi0").unwrap().content.clone();
+    assert!(matches!(root, Content::Image { file, .. } if file.ends_with(".qcow2") && !file.contains("-00000000")));
+    lab.without_writes(|| lab.pipe(&record, "pve-image").ok());
+}
+
+#[test]
+fn a_download_that_another_run_has_begun_is_awaited() {
+    let (lab, web) = (Lab::default(), Web::start());
+    let url = web.serve("a.qcow2", qcow2(2, 1));
+    lab.inject(Fault::on("POST", "*/download-url", Effect::HangTask));
+    lab.pipe(&json!({"node": "pve1", "image": {"url": url}}), "PVEPIPE_TASK_TIMEOUT=0.2 pve-image").fails("timeout");
+    lab.inject(Fault::on("GET", "*/status", Effect::before(|sim, _| sim.resume_tasks())).always());
+    lab.without_writes(|| image(&lab, json!({"url": url})).ok());
+}
+
+#[test]
+fn two_images_may_not_share_a_file_name() {
+    let wanting = |folder| json!({"node": "pve1", "image": {"url": format!("https://example.lan/{folder}/a.qcow2"), "transfer": "node"}});
+    Lab::default()
+        .pipe(&json!([wanting("v1"), wanting("v2")]), "pve-image")
+        .fails("invalid_record")
+        .says("image.file_name");
+}
