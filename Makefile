@@ -1,0 +1,48 @@
+PREFIX ?= /usr/local
+export PREFIX DESTDIR
+
+FLOWS := template site witness qfence k3s k3s-libvirt vms
+VERBS := records plan apply output destroy replace restart
+SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
+
+.PHONY: all build demo test test-faults test-guests test-live bench lint install uninstall dist
+
+all:
+	packaging/build
+
+build:
+	cargo build --workspace
+
+demo: build
+	$(SIM) -- tests/demo/run
+
+test: build
+	cargo test --workspace
+
+test-faults: build
+	cargo test --workspace --test online -- --ignored --nocapture every_fault
+
+test-guests:
+	tests/guests/run
+
+test-live: build
+	tests/live/run
+
+bench:
+	tests/bench/run
+
+lint:
+	cargo fmt --check
+	cargo clippy --all-targets -- -D warnings
+	.ci/shell-scripts | xargs shellcheck -x
+
+install uninstall dist:
+	packaging/$@
+
+# make FLOW-VERB [VARS=FILE] [ARGS=OPTIONS], as in: make k3s-plan VARS=examples/k3s/lab.tfvars
+define flow_target
+.PHONY: $(1)-$(2)
+$(1)-$(2): build
+	@scripts/pvepipe $(1) $(2) $$(if $$(VARS),-var-file "$$(VARS)") $$(ARGS)
+endef
+$(foreach flow,$(FLOWS),$(foreach verb,$(VERBS),$(eval $(call flow_target,$(flow),$(verb)))))
