@@ -15,7 +15,8 @@ pages_render() {
 # completes COMMAND...: the command prints what its last argument, a command line, is completed to.
 completes() {
   local name line wanted offered cases=('pvepipe temp|template' 'pvepipe k3s dest|destroy' 'pvepipe qfence quo|quorum'
-    'pvepipe k3s apply -auto|-auto-approve' 'pve-vm ens|ensure' 'pve-vm ensure --ado|--adopt')
+    'pvepipe k3s apply -auto|-auto-approve' 'pve-vm ens|ensure' 'pve-vm ensure --ado|--adopt'
+    'virt-vm start --first|--first-boot-only')
   for name in "${tools[@]}"; do cases+=("$name --verb|--verbose"); done
   mkdir -p "$scratch/no files"
   cd "$scratch/no files" || return
