@@ -2,8 +2,11 @@
 # What the site, witness and qfence flows share: they differ only in their variables and outputs.
 
 front() {
+  # Its warnings are about VMs that are yet to be made.
+  local advice=(-q)
+  [[ ! $verb =~ ^(records|plan|apply|replace)$ ]] || advice=("${verbosity[@]}")
   need_tools qfence-peers ci-render
-  stage peers qfence-peers "${verbosity[@]}" |
+  stage peers qfence-peers "${advice[@]}" |
     stage vms jq -c -f "$flows/_qfence/vms.jq" |
     stage render ci-render "${verbosity[@]}"
 }
@@ -35,14 +38,14 @@ on_guests() {
 verb_source() {
   local wanted
   (($# == 0)) || die "source takes no operand: it clones qfence_repo_url"
-  wanted=$(verbosity=(-q) && records "${target_flags[@]}") && on_guests "$wanted" source
+  wanted=$(records "${target_flags[@]}") && on_guests "$wanted" source
 }
 
 verb_keyring() {
   local wanted file=${1-}
   (($# == 1)) || die "keyring takes one file" "pvepipe $flow keyring cluster.keys, or - for stdin"
   [[ $file != - && $file != /dev/stdin ]] || file=/dev/fd/3
-  wanted=$(verbosity=(-q) && records "${target_flags[@]}") && on_guests "$wanted" keyring "$file"
+  wanted=$(records "${target_flags[@]}") && on_guests "$wanted" keyring "$file"
 }
 
 verb_tls() {
