@@ -73,9 +73,7 @@ lay_out() {
   done
   for name in pvepipe "${tools[@]}"; do
     "$bin/$name" --generate man >"$share/man/man1/$name.1"
-    # clap_complete 4.6 spells a name's hyphen in two ways, and then completes nothing after a subcommand.
-    "$bin/$name" --generate bash | sed "s/${name//-/__subcmd__}/${name//-/__}/" \
-      >"$share/bash-completion/completions/$name"
+    "$bin/$name" --generate bash >"$share/bash-completion/completions/$name"
     "$bin/$name" --generate zsh >"$share/zsh/site-functions/_$name"
     "$bin/$name" --generate fish >"$share/fish/vendor_completions.d/$name.fish"
   done

@@ -36,7 +36,7 @@ pub struct Common {
     #[arg(long, global = true)]
     pub dry_run: bool,
     /// Handle this many records side by side; 1 keeps their order
-    #[arg(short, long, global = true, value_name = "N", default_value = "64")]
+    #[arg(short, long, global = true, value_name = "N", default_value = "256")]
     pub jobs: NonZeroUsize,
     /// Print the record's JSON Schema and exit
     #[arg(long, global = true)]
@@ -110,7 +110,10 @@ fn generate(mut command: clap::Command, kind: &str) -> io::Result<()> {
     } else {
         let shell: Shell = kind.parse().map_err(|_| io::Error::other("--generate takes man, bash, zsh or fish"))?;
         let name = command.get_name().to_owned();
-        clap_complete::generate(shell, &mut command, name, &mut text);
+        clap_complete::generate(shell, &mut command, &name, &mut text);
+        // For bash, clap_complete spells a name with a hyphen in two ways, and then misses its subcommands.
+        text =
+            String::from_utf8_lossy(&text).replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__")).into();
     }
     io::stdout().write_all(&text)
 }
