@@ -27,6 +27,13 @@ impl Props {
         }
     }
 
+    pub fn set_or_remove(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.set(key, value),
+            None => self.remove(key),
+        }
+    }
+
     pub fn remove(&mut self, key: &str) {
         self.pairs.retain(|(known, _)| known != key);
     }

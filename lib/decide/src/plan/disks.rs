@@ -152,7 +152,8 @@ fn options(vm: &Vm, disks: &[Placed], unbooted: bool) -> Step {
         let Some(Drive(mut line)) = placed.drive.clone() else { continue };
         let mut differing = properties(placed, unbooted);
         differing.retain(|(key, value)| !spelling::same(&format!("drive.{key}"), line.get(key), value));
-        let true_size = in_force(vm, placed).and_then(|drive| drive.size());
+        let in_force = in_force(vm, placed);
+        let true_size = in_force.as_ref().and_then(Drive::size);
         if differing.is_empty() && (true_size.is_none() || true_size == placed.drive.as_ref().and_then(Drive::size)) {
             continue;
         }
@@ -165,10 +166,18 @@ fn options(vm: &Vm, disks: &[Placed], unbooted: bool) -> Step {
         };
         let before = show(&line);
         differing.iter().for_each(|(key, value)| line.set(key, value));
+        let after = show(&line);
+        // Going back to a value in force cancels what is pending, but only in that value's own spelling.
+        for (key, value) in &differing {
+            match in_force.as_ref().map(|drive| drive.0.get(key)) {
+                Some(old) if spelling::same(&format!("drive.{key}"), old, value) => line.set_or_remove(key, old),
+                _ => {}
+            }
+        }
         true_size.into_iter().for_each(|size| line.set("size", show_size(size)));
         if !differing.is_empty() {
-            let effect = effect::of_drive_properties(vm, placed.slot, differing.iter().map(|(key, _)| key.as_str()));
-            step.changes.push(Change::set(placed.slot, Some(&before), show(&line)).effect(effect));
+            let effect = effect::of_drive_line(vm, in_force.as_ref(), &line);
+            step.changes.push(Change::set(placed.slot, Some(&before), after).effect(effect));
         }
         step.set(placed.slot, line);
     }

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Bus, Effect, Note, Slot};
 
-use crate::model::{Vm, spelling};
+use crate::model::{Drive, Props, Vm, spelling};
 
 const AT_ONCE: &str = "cpulimit cpuunits description hookscript migrate_downtime migrate_speed name onboot protection \
     shares startup tags vmstatestorage";
@@ -31,10 +31,12 @@ pub fn of_setting(vm: &Vm, key: &str, value: &str) -> Effect {
     unless_cold(vm, hot)
 }
 
-pub fn of_drive_properties<'a>(vm: &Vm, slot: Slot, mut properties: impl Iterator<Item = &'a str>) -> Effect {
-    // A line that is pending already stays so, whatever else in it changes.
-    let waiting = vm.config.pending.contains_key(&slot.to_string());
-    unless_cold(vm, !waiting && !properties.any(|property| COLD.contains(&property)))
+/// Proxmox compares the new line with the one in force, letter by letter.
+pub fn of_drive_line(vm: &Vm, in_force: Option<&Drive>, line: &Props) -> Effect {
+    unless_cold(
+        vm,
+        in_force.is_some_and(|drive| COLD.iter().all(|property| drive.0.get(property) == line.get(property))),
+    )
 }
 
 /// A note for a value that Proxmox holds until the next start.

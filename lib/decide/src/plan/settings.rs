@@ -34,11 +34,15 @@ pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
         } else if let Some(new) =
             spelling::updated(key, have, &value).filter(|_| have.is_none() || !ALLOCATED_ONCE.contains(&key))
         {
-            // Going back to the value in force only cancels what was pending.
-            let cancels = spelling::updated(key, vm.config.in_force(key), &value).is_none();
-            let change = Change::set(key, have, &new);
-            step.changes.push(if cancels { change } else { change.effect(effect::of_setting(vm, key, &new)) });
-            step.set(key, new);
+            let (change, in_force) = (Change::set(key, have, &new), vm.config.in_force(key));
+            // Going back to the value in force cancels what is pending, but only in that value's own spelling.
+            if spelling::updated(key, in_force, &new).is_none() {
+                step.changes.push(change);
+                step.put(key, in_force);
+            } else {
+                step.changes.push(change.effect(effect::of_setting(vm, key, &new)));
+                step.set(key, new);
+            }
         } else {
             step.notes.extend(effect::pending_note(vm, key));
         }

@@ -25,16 +25,16 @@ pub struct Step {
 
 impl Step {
     pub fn set(&mut self, key: impl ToString, value: impl ToString) {
-        self.put(key.to_string(), Some(value.to_string()));
+        self.put(&key.to_string(), Some(&value.to_string()));
     }
 
     pub fn delete(&mut self, key: impl ToString) {
-        self.put(key.to_string(), None);
+        self.put(&key.to_string(), None);
     }
 
-    fn put(&mut self, key: String, value: Option<String>) {
+    pub fn put(&mut self, key: &str, value: Option<&str>) {
         if let Write::Config(settings) = self.write.get_or_insert_with(|| Write::Config(BTreeMap::new())) {
-            settings.insert(key, value);
+            settings.insert(key.into(), value.map(str::to_owned));
         }
     }
 
@@ -86,9 +86,11 @@ impl Write {
                 settings.iter().for_each(|(key, value)| predict_setting(&mut vm.config, key, value.as_deref()))
             }
             Self::Resize { slot, gib } => {
-                if let Some(mut drive) = vm.config.drive(*slot) {
-                    drive.0.set("size", show_size(u64::from(*gib) * GIB));
-                    predict_setting(&mut vm.config, &slot.to_string(), Some(&drive.0.to_string()));
+                // A pending line keeps its old size.
+                if let Some(line) = vm.config.current.get_mut(&slot.to_string()) {
+                    let Drive(mut grown) = Drive::parse(line);
+                    grown.set("size", show_size(u64::from(*gib) * GIB));
+                    *line = grown.to_string();
                 }
             }
         }
