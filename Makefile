@@ -19,8 +19,9 @@ demo: build
 test: build
 	cargo test --workspace
 
-test-faults: build
-	cargo test --workspace --test online -- --ignored --nocapture every_fault
+test-faults:
+	cargo build --release --workspace
+	cargo test --release --workspace --test online -- --ignored --nocapture every_fault
 
 test-guests:
 	tests/guests/run

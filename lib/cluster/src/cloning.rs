@@ -8,7 +8,7 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Action, CloneOptions, Code, Failure, Record, Status, Template};
 
 use crate::create::Creation;
-use crate::{Cluster, Found, Guest};
+use crate::{Cluster, Found, Guest, Search};
 
 /// The short-lived clone that carries a template's disk to another node for `replace`.
 fn scratch_record(record: &Record) -> Record {
@@ -137,11 +137,13 @@ impl Cluster {
         let mut scratch = scratch_record(record);
         // It exists only during a `replace`, so most surveys settle the matter.
         let survey = self.survey(if record.status.rolling { Age::fresh() } else { Age::Any })?;
-        if survey.named(scratch.name()?).next().is_some()
-            && let Found::Ours(vm) = self.search(&scratch, Age::Any)?.found
-        {
-            self.remove_spare(&mut scratch, vm)?;
+        if survey.named(scratch.name()?).next().is_none() {
+            return Ok(());
         }
-        Ok(())
+        let Search { found, mut spares } = self.search(&scratch, Age::Any)?;
+        if let Found::Ours(vm) = found {
+            spares.push(vm);
+        }
+        spares.into_iter().try_for_each(|vm| self.remove_spare(&mut scratch, vm))
     }
 }

@@ -132,9 +132,9 @@ fn a_size_that_the_config_understates_is_corrected() {
         lab.on_vm("DELETE", "web1", "", json!({}));
         // A volume that is larger than its line says, as a resize that timed out leaves it.
         let volume = format!("local-lvm:vm-{vmid}-disk-0");
-        lab.add_vm("pve1", 300, json!({"scsi0": format!("{volume},size={real_gib}G")}), false);
         vm.config.insert("scsi0".into(), format!("{volume},size=2G"));
         lab.add_vm("pve1", vmid, json!(vm.config), false);
+        lab.add_vm("pve1", 300, json!({"scsi0": format!("{volume},size={real_gib}G")}), false);
         lab.apply(&web(json!({"disks": [{"size_gib": 10}]}))).ok();
         assert!(lab.config("web1")["scsi0"].ends_with(&format!("size={real_gib}G")), "{:?}", lab.config("web1"));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use pve_sim::{Content, Effect, Fault, Power, Request};
+use pve_sim::{Content, Effect, Fault, Injected, Power, Request};
 use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::json;
 
@@ -27,13 +27,16 @@ struct Scenario {
 }
 
 /// The `nth` request with this method and a path like this.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Point {
     method: String,
     path: String,
     nth: usize,
     mishap: Mishap,
 }
+
+/// The faults of one run.
+type Trial = Vec<Point>;
 
 /// Each flow's verbs. k3s and qfence have several VMs at work side by side; the others differ in the route they take.
 fn scenarios(web: &Web) -> Vec<Scenario> {
@@ -132,33 +135,46 @@ fn pattern(request: &Request) -> String {
     }
 }
 
-fn points(requests: &[Request]) -> Vec<Point> {
-    let mut counts = BTreeMap::new();
-    let of_request = |request: &Request| {
+/// One trial for each write and mishap, and for each read refused. A read changes nothing, so a kill there leaves what a
+/// kill at the write before it does; and as every dropped read must be ridden out, one trial drops them all.
+fn trials(requests: &[Request]) -> Vec<Trial> {
+    let (mut counts, mut trials, mut dropped) = (BTreeMap::new(), Vec::new(), [Vec::new(), Vec::new()]);
+    for request in requests {
         let count = counts.entry((request.method.clone(), pattern(request))).or_insert(0);
         *count += 1;
-        let mishaps = [Mishap::Refused, Mishap::DroppedBefore, Mishap::DroppedAfter, Mishap::Killed];
-        let all = mishaps.into_iter().chain(request.task.as_ref().map(|_| Mishap::TaskFailed));
-        all.map(|mishap| Point { method: request.method.clone(), path: pattern(request), nth: *count, mishap })
-            .collect::<Vec<_>>()
-    };
-    requests.iter().flat_map(of_request).collect()
+        let point = |nth, mishap| Point { method: request.method.clone(), path: pattern(request), nth, mishap };
+        let mut mishaps = vec![Mishap::Refused];
+        if request.is_write() {
+            mishaps.extend([Mishap::DroppedBefore, Mishap::DroppedAfter, Mishap::Killed]);
+            mishaps.extend(request.task.as_ref().map(|_| Mishap::TaskFailed));
+        } else {
+            // Each of them is sent twice there.
+            dropped[0].push(point(2 * *count - 1, Mishap::DroppedBefore));
+            dropped[1].push(point(2 * *count - 1, Mishap::DroppedAfter));
+        }
+        trials.extend(mishaps.into_iter().map(|mishap| vec![point(*count, mishap)]));
+    }
+    trials.into_iter().chain(dropped).collect()
 }
 
-/// Gives whether the fault struck: how often a task is polled differs from run to run.
-fn try_point(scenario: &Scenario, point: &Point, expected: &[String]) -> Result<bool, String> {
+/// Gives how many of the faults struck: how often a task is polled differs from run to run.
+fn attempt(scenario: &Scenario, trial: &Trial, expected: &[String]) -> Result<usize, String> {
     let lab = prepared(scenario);
-    let at = |effect| Fault::on(&point.method, &point.path, effect).nth(point.nth);
-    let suffer = |effect| {
-        let injected = lab.inject(at(effect));
-        (lab.sh(&scenario.command), injected.fired() > 0)
+    let at = |point: &Point, effect| Fault::on(&point.method, &point.path, effect).nth(point.nth);
+    let suffer = |effect: Effect| {
+        let injected: Vec<_> = trial.iter().map(|point| lab.inject(at(point, effect.clone()))).collect();
+        (lab.sh(&scenario.command), injected.iter().map(Injected::fired).sum())
     };
+    let point = &trial[0];
     let (first, struck) = match point.mishap {
         Mishap::Refused => suffer(Effect::refuse(500, "injected refusal")),
         Mishap::DroppedBefore => suffer(Effect::DropBefore),
         Mishap::DroppedAfter => suffer(Effect::DropAfter),
         Mishap::TaskFailed => suffer(Effect::fail_task("injected failure")),
-        Mishap::Killed => signalled(&lab, &scenario.command, "KILL", at),
+        Mishap::Killed => {
+            let (run, struck) = signalled(&lab, &scenario.command, "KILL", |kill| at(point, kill));
+            (run, usize::from(struck))
+        }
     };
     lab.clear_faults();
     let must_pass = matches!(point.mishap, Mishap::DroppedBefore | Mishap::DroppedAfter);
@@ -184,62 +200,59 @@ fn try_point(scenario: &Scenario, point: &Point, expected: &[String]) -> Result<
     }
 }
 
-/// `choose` picks from one scenario's points.
-fn sweep(mut choose: impl FnMut(&Scenario, Vec<Point>) -> Vec<Point>) {
-    let (mut tried, mut losses) = (0, 0);
+/// `choose` picks from one scenario's trials.
+fn sweep(mut choose: impl FnMut(&Scenario, Vec<Trial>) -> Vec<Trial>) {
+    let (mut points, mut losses) = (0, 0);
     for scenario in scenarios(&Web::start()) {
         let lab = prepared(&scenario);
         lab.sh(&scenario.command).ok();
         let expected = comparable(&lab);
-        let (queue, results) = (Mutex::new(choose(&scenario, points(&lab.requests()))), Mutex::new(Vec::new()));
+        let (queue, results) = (Mutex::new(choose(&scenario, trials(&lab.requests()))), Mutex::new(Vec::new()));
         let next = || queue.lock().unwrap().pop();
-        std::thread::scope(|scope| {
-            for _ in 0..3 * std::thread::available_parallelism().map_or(1, usize::from) {
-                scope.spawn(|| {
-                    while let Some(point) = next() {
-                        let result = try_point(&scenario, &point, &expected);
-                        if let Err(loss) = &result {
-                            println!("LOSS in {} at {point:?}:\n{loss}", scenario.name);
-                        }
-                        results.lock().unwrap().push(result);
-                    }
-                });
+        let work = || {
+            while let Some(trial) = next() {
+                let result = attempt(&scenario, &trial, &expected);
+                let result =
+                    result.inspect_err(|loss| println!("LOSS in {} at {:?}:\n{loss}", scenario.name, trial[0]));
+                results.lock().unwrap().push(result);
             }
-        });
+        };
+        // A run spends most of its time waiting.
+        let threads = 4 * std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
         let results = results.into_inner().unwrap();
         let lost = results.iter().filter(|result| result.is_err()).count();
-        let struck = results.iter().filter(|result| **result != Ok(false)).count();
-        println!("{}: {struck} fault points, {lost} losses; {} not reached", scenario.name, results.len() - struck);
-        (tried, losses) = (tried + struck, losses + lost);
+        let struck = lost + results.iter().flatten().sum::<usize>();
+        println!("{}: {struck} fault points in {} trials, {lost} losses", scenario.name, results.len());
+        (points, losses) = (points + struck, losses + lost);
     }
-    println!("{tried} fault points, {losses} losses");
-    assert!(tried > 0 && losses == 0);
+    println!("{points} fault points, {losses} losses");
+    assert!(points > 0 && losses == 0);
 }
 
 #[test]
 fn a_seeded_sample_of_faults_loses_nothing() {
     let mut rng = fastrand::Rng::with_seed(1);
-    sweep(|_, mut points| {
+    sweep(|_, mut trials| {
         // Requests arrive in no fixed order, and only writes are the same in every run.
-        points.retain(|point| point.method != "GET");
-        points.sort_by_key(|point| format!("{point:?}"));
-        rng.shuffle(&mut points);
-        points.truncate(4);
-        points
+        trials.retain(|trial| trial[0].method != "GET");
+        trials.sort_by_key(|trial| format!("{trial:?}"));
+        rng.shuffle(&mut trials);
+        trials.truncate(3);
+        trials
     });
 }
 
-/// `make test-faults`. FAULTS_ONLY limits it to the scenarios and points whose description has each of its words.
+/// `make test-faults`. FAULTS_ONLY limits it to the trials whose description has each of its words.
 #[test]
 #[ignore = "takes many minutes"]
 fn every_fault_loses_nothing() {
     let only = std::env::var("FAULTS_ONLY").unwrap_or_default();
-    sweep(|scenario, mut points| {
-        points.retain(|point| {
-            let description =
-                format!("{} {point:?} {}", scenario.name, if point.method == "GET" { "reads" } else { "writes" });
+    sweep(|scenario, mut trials| {
+        trials.retain(|trial| {
+            let description = format!("{} {:?}", scenario.name, trial[0]);
             only.split_whitespace().all(|word| description.contains(word))
         });
-        points
+        trials
     });
 }

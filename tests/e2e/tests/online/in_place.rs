@@ -24,7 +24,7 @@ fn a_change_says_when_it_takes_effect_and_a_pending_one_is_sent_once() {
     assert!(lab.config("web1")["description"].starts_with("Tier 1, \"prod\" & 100%\n\nsecond\n\npvepipe:1 "));
     assert_eq!(lab.without_writes(|| lab.apply(&record).ok()).note("cores")["effect"], "restart");
     lab.apply(&web(json!({"cores": 2, "options": {"agent": false}}))).ok();
-    assert!(!lab.vm("web1").1.pending.contains_key("cores"));
+    assert_eq!(lab.vm("web1").1.pending.len(), 0);
 }
 
 #[test]
