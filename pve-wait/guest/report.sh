@@ -19,7 +19,9 @@ state() {
     if busy; then
         echo running
     elif command -v cloud-init >/dev/null; then
-        as_root cloud-init status 2>/dev/null | sed -n 's/^status: //p'
+        # Some releases answer only root.
+        as_root cloud-init status 2>/dev/null | sed -n 's/^status: //p' | grep . ||
+            if grep -qsF '"errors": []' /run/cloud-init/result.json; then echo "done"; else echo error; fi
     else
         echo disabled
     fi
@@ -29,6 +31,7 @@ report() {
     echo "pvepipe-state: $(state)"
     [ ! -e /var/lib/pvepipe/first-boot-unfinished ] || echo "pvepipe-unfinished: yes"
     ip -4 -o address show dynamic 2>/dev/null | sed -n 's|.* inet \([0-9.]*\)/.*|pvepipe-lease: \1|p'
+    sed -n "s/^ *\"('\([a-z0-9_-]*\)'.*/pvepipe-module: \1/p" /run/cloud-init/result.json 2>/dev/null
     log=$(as_root tail -n 5000 /var/log/cloud-init-output.log 2>&1 | cut -c 1-400)
     printf '%s\n' "$log" | sed -n 's/^pvepipe: error: /pvepipe-cause: /p' | tail -n 5
     # The network's tables and ssh-keygen's chatter, which can come last, would crowd out what matters.

@@ -13,6 +13,8 @@ pub struct Report {
     pub boot: Boot,
     /// Addresses from DHCP.
     pub leases: Vec<String>,
+    /// cloud-init's modules that failed.
+    pub modules: Vec<String>,
     /// What our own guest scripts gave as the reason for failing.
     pub causes: Vec<String>,
     pub log: Vec<String>,
@@ -47,6 +49,7 @@ impl Answer {
             (_, Some(state)) => Self::Report(Report {
                 boot: boot(state, !values("unfinished").is_empty()),
                 leases: values("lease"),
+                modules: values("module"),
                 causes: values("cause"),
                 log: values("log"),
             }),

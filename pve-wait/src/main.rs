@@ -116,12 +116,13 @@ fn conclude(name: &str, guest: &Destination, last: Answer, seconds: u64) -> Resu
                 .hint(format!("another machine may be answering; if you know why it changed, run {forget}")));
         }
     };
+    let modules = if report.modules.is_empty() { String::new() } else { format!(" in {}", report.modules.join(", ")) };
     let causes: String = report.causes.iter().map(|cause| format!("; {cause}")).collect();
     let failure = match report.boot {
         Boot::Done => return Ok(report),
         Boot::Running => Failure::new(Code::Timeout, format!("cloud-init is still running after {seconds} s"))
             .hint("wait again with `pvepipe wait --timeout SECONDS`"),
-        Boot::Failed => Failure::new(Code::GuestFailed, format!("cloud-init failed{causes}")),
+        Boot::Failed => Failure::new(Code::GuestFailed, format!("cloud-init failed{modules}{causes}")),
         Boot::FailedEarlier => Failure::new(Code::GuestFailed, format!("the first boot never finished{causes}"))
             .hint("replace the VM, or finish the job by hand and remove /var/lib/pvepipe/first-boot-unfinished"),
     };

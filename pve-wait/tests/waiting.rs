@@ -124,10 +124,10 @@ fn guests_are_awaited_side_by_side_and_a_shared_lease_is_noticed() {
 
 #[test]
 fn a_failed_boot_shows_the_log_but_keeps_it_out_of_the_record() {
-    let lab = Lab::new("printf 'pvepipe-%s\\n' 'state: error' 'cause: no disk' 'log: last words'");
+    let lab = Lab::new("printf 'pvepipe-%s\\n' 'state: error' 'module: bootcmd' 'cause: no disk' 'log: last words'");
     let outcome = lab.wait(&["-q"], &guest("a"));
     outcome.assert_failed("guest_failed", "last words");
-    assert_eq!(outcome.records[0]["status"]["error"]["message"], "cloud-init failed; no disk");
+    assert_eq!(outcome.records[0]["status"]["error"]["message"], "cloud-init failed in bootcmd; no disk");
 
     let rebooted = Lab::new(&format!("{DONE}; echo 'pvepipe-unfinished: yes'"));
     rebooted.wait(&[], &guest("a")).assert_failed("guest_failed", "the first boot never finished");
