@@ -39,6 +39,9 @@ impl Envelope {
     }
 
     pub fn fail(&mut self, tool: &str, failure: &Failure) {
+        if failure.message.contains("user_data") {
+            self.object.iter_mut().for_each(|(key, value)| withhold_secrets(key, value));
+        }
         self.record.status.error = Some(RecordError::new(tool, failure));
     }
 
@@ -66,7 +69,9 @@ fn withhold_secrets(key: &str, value: &mut Value) {
     match value {
         Value::String(text) => {
             let login_in_url = key == "url" && text.split('/').nth(2).is_some_and(|host| host.contains('@'));
-            if (secret_key && !text.starts_with('$')) || login_in_url || ssh_keys::is_private(text) {
+            let may_hold_password = key == "user_data" && text.contains("passw");
+            if (secret_key && !text.starts_with('$')) || login_in_url || may_hold_password || ssh_keys::is_private(text)
+            {
                 *text = "(withheld)".into();
             }
         }

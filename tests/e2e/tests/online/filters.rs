@@ -144,9 +144,10 @@ fn a_secret_in_a_refused_record_is_neither_shown_nor_passed_on() {
         json!({"ssh_keys": ["-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"]}),
         json!({"ssh_keys": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"}),
         json!({"password": "hunter2"}),
+        json!({"user_data": "#cloud-config\npassword: hunter2\n"}),
         json!({"password_hash": "hunter2"}),
     ] {
-        let run = lab.pipe(&web(json!({"cloud_init": cloud_init})), "pve-clone").fails("invalid_record");
+        let run = lab.pipe(&web(json!({"cloud_init": cloud_init})), "ci-render").fails("invalid_record");
         assert!(!format!("{run:?}").contains("hunter2"), "{run:?}");
     }
 }
