@@ -1,7 +1,7 @@
 //! What one record's writes need of the cluster, and whether it has that.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Drive, GIB, Props, Vm};
@@ -37,10 +37,15 @@ pub struct Needs {
 }
 
 #[derive(Deserialize)]
-struct Interface {
+pub struct Interface {
     iface: String,
     #[serde(rename = "type", default)]
     kind: String,
+}
+
+pub fn bridges(cluster: &Cluster, node: &str) -> Result<Arc<Vec<Interface>>> {
+    static BRIDGES: LazyLock<Memo<String, Vec<Interface>>> = LazyLock::new(Memo::default);
+    BRIDGES.get(node.into(), Age::Any, || cluster.api.get(&format!("/nodes/{node}/network"), &[("type", "any_bridge")]))
 }
 
 impl Needs {
@@ -171,11 +176,8 @@ impl Needs {
     }
 
     fn check_bridges(&mut self, cluster: &Cluster, node: &str, problems: &mut Vec<Failure>) -> Result<()> {
-        static BRIDGES: LazyLock<Memo<String, Vec<Interface>>> = LazyLock::new(Memo::default);
         for (bridge, vlan) in self.bridges.clone() {
-            let known = BRIDGES.get(node.into(), Age::Any, || {
-                cluster.api.get(&format!("/nodes/{node}/network"), &[("type", "any_bridge")])
-            })?;
+            let known = bridges(cluster, node)?;
             let path = format!("/sdn/zones/localnetwork/{bridge}");
             match known.iter().find(|interface| interface.iface == bridge) {
                 // A VNet's zone is not in the listing, and that it is listed at all shows some right to it.

@@ -8,10 +8,10 @@ use pvepipe_decide::plan::{
 };
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{self, Age};
 use pvepipe_record::{Code, Delivery, Failure, Note, Phase, Power, Record, Status};
 
-use crate::needs::Needs;
+use crate::needs::{self, Needs};
 
 #[derive(Clone, Copy)]
 pub enum Intent<'a> {
@@ -31,9 +31,17 @@ pub struct Rehearsal<'a> {
 /// Asks at once for what nearly every record will want. A failure is met again by whoever needs the answer.
 pub fn read_ahead<'a>(cluster: &Cluster, mut records: impl Iterator<Item = &'a Record>) {
     if records.all(|record| record.status.endpoint.as_ref().is_none_or(|endpoint| endpoint == cluster.api.endpoint())) {
-        let reads: [&(dyn Fn() + Sync); 2] = [&|| drop(cluster.survey(Age::Any)), &|| drop(cluster.permissions())];
-        side_by_side(reads, 2, |read| read());
+        cluster.prepare_to_search();
     }
+}
+
+fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
+    shared::read_ahead([&|| drop(cluster.storages(node)), &|| drop(needs::bridges(cluster, node)), &|| match &record
+        .image
+    {
+        Some(image) => drop(cluster.find_image(node, image, Age::Any)),
+        None => drop(cluster.template(record)),
+    }]);
 }
 
 impl<'a> Rehearsal<'a> {
@@ -137,6 +145,7 @@ impl<'a> Rehearsal<'a> {
         (self.record.status.vmid, self.record.status.node, self.record.status.phase) = (None, None, None);
         self.needs.vmid = Some(vmid);
         self.settle_on(cluster, twin.node()?)?;
+        read_ahead_for_new_vm(cluster, twin, twin.node()?);
         self.needs.add_new_vm(twin);
         let birth = if twin.template.is_some() {
             let template = cluster.template(twin)?;

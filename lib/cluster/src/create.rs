@@ -64,6 +64,7 @@ impl Cluster {
         adopt: bool,
         creation: &dyn Fn(&Record, u32) -> Result<Creation>,
     ) -> Result<Vm> {
+        self.prepare_to_search();
         let (mut age, mut tries, mut refused) = (Age::Any, self.tries(), Vec::new());
         loop {
             let Search { found, spares } = self.search(record, age)?;

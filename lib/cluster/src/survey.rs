@@ -5,15 +5,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use pvepipe_decide::model::{spelling, stack_tag};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, read_ahead, side_by_side};
 use pvepipe_record::{Code, Failure, Power, suggestion};
 use serde::Deserialize;
 
 use crate::Cluster;
 use crate::loose::Loose;
+
+/// One tool surveys at most 4,000 guests a second. On a large cluster, more first starts then share each survey.
+const SPACING_PER_GUEST: Duration = Duration::from_micros(250);
 
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
@@ -143,8 +147,14 @@ impl Cluster {
         })
     }
 
+    /// Asks at once for the two answers that a search for a new VM needs.
+    pub fn prepare_to_search(&self) {
+        read_ahead([&|| drop(self.survey(Age::Any)), &|| drop(self.permissions())]);
+    }
+
     pub fn survey(&self, age: Age) -> Result<Arc<Survey>> {
-        self.survey.get((), age, || {
+        let spacing = |last: &Survey| SPACING_PER_GUEST * last.guests.len() as u32;
+        self.survey.get_spaced((), age, spacing, || {
             let mut survey = Survey::clone(&*self.listing(Age::fresh())?);
             let list = |node: String| (self.api.get::<Vec<Row>>(&format!("/nodes/{node}/qemu"), &[]), node);
             for (rows, node) in side_by_side(survey.online_nodes().map(str::to_owned), 8, list) {

@@ -39,6 +39,11 @@ impl Backoff {
         Self { started: Instant::now(), limit, divisor: 20 }
     }
 
+    /// For a task, which the VM's next step waits for: its end is seen at most about a fiftieth late.
+    pub(crate) fn task_polls(limit: Duration) -> Self {
+        Self { started: Instant::now(), limit, divisor: 50 }
+    }
+
     /// Sleeps, or gives `false` when the time is up.
     pub fn pause(&self) -> bool {
         let spent = self.started.elapsed();

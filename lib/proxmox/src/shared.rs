@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 
@@ -40,21 +40,39 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V> Memo<K, V> {
     pub fn get(&self, key: K, age: Age, fetch: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        self.get_spaced(key, age, |_| Duration::ZERO, fetch)
+    }
+
+    /// For a costly answer: a newer one is asked for no sooner than `spacing` after the last, so that more share it.
+    pub fn get_spaced(
+        &self,
+        key: K,
+        age: Age,
+        spacing: impl FnOnce(&V) -> Duration,
+        fetch: impl FnOnce() -> Result<V>,
+    ) -> Result<Arc<V>> {
         let entry = lock(&self.0).entry(key).or_default().clone();
         let mut entry = lock(&entry);
         match (&*entry, age) {
-            (Some((_, answer)), Age::Any) => answer.clone(),
-            (Some((asked, answer)), Age::Since(moment)) if *asked >= moment => answer.clone(),
-            _ => entry.insert((Instant::now(), fetch().map(Arc::new))).1.clone(),
+            (Some((_, answer)), Age::Any) => return answer.clone(),
+            (Some((asked, answer)), Age::Since(moment)) if *asked >= moment => return answer.clone(),
+            (Some((asked, Ok(last))), _) => thread::sleep(spacing(last).saturating_sub(asked.elapsed())),
+            _ => {}
         }
+        entry.insert((Instant::now(), fetch().map(Arc::new))).1.clone()
     }
 }
 
-/// Lets a bounded number of threads at each key at once.
+/// Lets a bounded number of threads at each key at once, in the order in which they came.
 pub struct Turns {
     most: usize,
-    keys: Mutex<HashMap<String, Usage>>,
-    freed: Condvar,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    keys: HashMap<String, Usage>,
+    waiting: Vec<(Vec<String>, mpsc::Sender<()>)>,
 }
 
 #[derive(Default)]
@@ -70,32 +88,52 @@ pub struct Turn<'a> {
 
 impl Turns {
     pub fn new(most: usize) -> Self {
-        Self { most, keys: Mutex::default(), freed: Condvar::new() }
+        Self { most, queue: Mutex::default() }
     }
 
     /// Takes all the keys at once, so that two threads cannot each hold what the other waits for.
     pub fn take(&self, keys: Vec<String>) -> Turn<'_> {
-        let full = |usage: &Usage| usage.taken + usage.withdrawn >= self.most;
-        let busy = |all: &mut HashMap<String, Usage>| keys.iter().any(|key| all.get(key).is_some_and(full));
-        let mut all = self.freed.wait_while(lock(&self.keys), busy).unwrap_or_else(PoisonError::into_inner);
-        keys.iter().for_each(|key| all.entry(key.clone()).or_default().taken += 1);
+        let (wake, admitted) = mpsc::channel();
+        self.admit_after(|queue| queue.waiting.push((keys.clone(), wake)));
+        let _ = admitted.recv();
         Turn { turns: self, keys }
     }
 
     /// Allows one fewer at this key from now on, down to one.
     pub fn narrow(&self, key: &str) {
-        let mut all = lock(&self.keys);
-        let usage = all.entry(key.into()).or_default();
+        let mut queue = lock(&self.queue);
+        let usage = queue.keys.entry(key.into()).or_default();
         usage.withdrawn = (usage.withdrawn + 1).min(self.most - 1);
+    }
+
+    /// Wakes only those whose turn has come, as hundreds may wait.
+    fn admit_after(&self, change: impl FnOnce(&mut Queue)) {
+        let mut queue = lock(&self.queue);
+        change(&mut queue);
+        let Queue { keys, waiting } = &mut *queue;
+        let is_full = |usage: &Usage| usage.taken + usage.withdrawn >= self.most;
+        waiting.retain(|(wanted, wake)| {
+            let must_wait = wanted.iter().any(|key| keys.get(key).is_some_and(is_full));
+            if !must_wait {
+                wanted.iter().for_each(|key| keys.entry(key.clone()).or_default().taken += 1);
+                let _ = wake.send(());
+            }
+            must_wait
+        });
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut all = lock(&self.turns.keys);
-        self.keys.iter().for_each(|key| all.entry(key.clone()).or_default().taken -= 1);
-        self.turns.freed.notify_all();
+        let keys = std::mem::take(&mut self.keys);
+        self.turns.admit_after(|queue| keys.into_iter().for_each(|key| queue.keys.entry(key).or_default().taken -= 1));
     }
+}
+
+/// Asks at once for shared answers that would otherwise be asked for in turn. A failure is met again by whoever needs
+/// that answer.
+pub fn read_ahead<const N: usize>(reads: [&(dyn Fn() + Sync); N]) {
+    side_by_side(reads, N, |read| read());
 }
 
 /// Maps over `items` on up to `threads` threads, and keeps their order.

@@ -14,8 +14,8 @@ use crate::{Api, Backoff, Error, Method, Params, Result, segment};
 /// One tool polls at most 100 times a second, however many tasks it waits for.
 const POLL_SPACING: Duration = Duration::from_millis(10);
 
-/// From this many tasks on a node, one listing is asked about them all.
-const MANY: usize = 3;
+/// From this many tasks on a node, one listing is asked about them all. That costs each task one more call at its end.
+const MANY: usize = 4;
 
 /// A task that succeeded, with the warnings in its log.
 #[derive(Debug, Default)]
@@ -64,15 +64,17 @@ impl Api {
         };
         let path = format!("/nodes/{}/tasks/{}", segment(node), segment(upid));
         let _awaited = Awaited::new(upid);
-        let backoff = Backoff::polls(self.patience.task);
+        let backoff = Backoff::task_polls(self.patience.task);
         let mut looked = Instant::now();
         while backoff.pause() {
-            let listed = Awaited::count_on(node) >= MANY && self.is_listed_as_running(node, upid, looked);
+            let listed = (Awaited::count_on(node) >= MANY).then(|| self.is_listed(node, upid, looked)).flatten();
             looked = Instant::now();
-            if listed {
-                continue;
+            match listed {
+                Some(true) => continue,
+                // Its result is due, so this poll goes ahead of the others, and they wait the longer.
+                Some(false) => _ = self.book_poll(),
+                None => thread::sleep(self.book_poll()),
             }
-            self.space_polls();
             let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;
             match task.exitstatus.as_deref().unwrap_or("unexpected status") {
                 _ if task.status == "running" => {}
@@ -116,23 +118,21 @@ impl Api {
         self.get(&format!("/nodes/{}/tasks", segment(node)), &[("source", "active"), ("limit", "1000")])
     }
 
-    fn is_listed_as_running(&self, node: &str, upid: &str, since: Instant) -> bool {
+    /// Whether the node's listing has the task as running, if there is a listing.
+    fn is_listed(&self, node: &str, upid: &str, since: Instant) -> Option<bool> {
         let listing = self.polling.active.get(node.into(), Age::Since(since), || {
-            self.space_polls();
+            thread::sleep(self.book_poll());
             self.active_tasks(node)
         });
-        listing.is_ok_and(|tasks| tasks.iter().any(|task| task.upid == upid && task.endtime.is_none()))
+        Some(listing.ok()?.iter().any(|task| task.upid == upid && task.endtime.is_none()))
     }
 
-    fn space_polls(&self) {
-        let now = Instant::now();
-        let mine = {
-            let mut next = lock(&self.polling.next);
-            let mine = next.map_or(now, |next| next.max(now));
-            *next = Some(mine + POLL_SPACING);
-            mine
-        };
-        thread::sleep(mine - now);
+    /// Takes the next free moment for a poll, and gives the time until then.
+    fn book_poll(&self) -> Duration {
+        let (now, mut next) = (Instant::now(), lock(&self.polling.next));
+        let mine = next.map_or(now, |next| next.max(now));
+        *next = Some(mine + POLL_SPACING);
+        mine - now
     }
 
     /// The log only adds detail, so failing to read it must not hide the task's own result.

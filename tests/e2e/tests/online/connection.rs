@@ -48,7 +48,7 @@ fn a_refused_token_is_not_tried_again_for_each_record() {
     let lab = Lab::default();
     let records: Vec<_> = (0..30).map(|index| web(json!({"name": format!("w{index}")}))).collect();
     lab.pipe(&json!(records), "PROXMOX_VE_API_TOKEN='a@pve!b=c' pve-clone").fails("unauthorized");
-    assert_eq!(lab.requests().len(), 1);
+    assert!(lab.requests().len() <= 2, "only the two reads that open a search, side by side");
 }
 
 #[test]
