@@ -67,6 +67,7 @@ impl Filter {
     /// Handles records side by side, and writes each as soon as it is done. The work is finished even if the reader
     /// hangs up, so that what happens on a cluster does not depend on when it did.
     pub fn each(self, job: impl Fn(&mut Record) -> Result<(), Failure> + Sync) -> ExitCode {
+        share_one_heap();
         let crew = Crew {
             filter: &self,
             objects: Mutex::new(Objects::new(io::stdin())),
@@ -137,6 +138,15 @@ impl Filter {
 
     fn exit_code(&self) -> ExitCode {
         self.exit.load(SeqCst).into()
+    }
+}
+
+/// glibc gives threads up to eight heaps a core, and each keeps room for any cluster listing that it once held.
+fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a number in the allocator, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
 
