@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 export PREFIX DESTDIR
 
 FLOWS := template site witness qfence k3s k3s-libvirt vms
-VERBS := records plan apply output destroy replace restart
+VERBS := records plan apply output destroy replace restart role
 SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
 
 .PHONY: all build demo test test-faults test-guests test-live bench lint install uninstall dist
@@ -40,10 +40,10 @@ lint:
 install uninstall dist:
 	packaging/$@
 
-# make FLOW-VERB [VARS=FILE] [ARGS=OPTIONS], as in: make k3s-plan VARS=examples/k3s/lab.tfvars
+# make FLOW-VERB [VAR_FILE=FILE] [ARGS=OPTIONS], as in: make k3s-plan VAR_FILE=examples/k3s/lab.tfvars
 define flow_target
 .PHONY: $(1)-$(2)
 $(1)-$(2): build
-	@scripts/pvepipe $(1) $(2) $$(if $$(VARS),-var-file "$$(VARS)") $$(ARGS)
+	@scripts/pvepipe $(1) $(2) $$(if $$(VAR_FILE),-var-file "$$(VAR_FILE)") $$(ARGS)
 endef
 $(foreach flow,$(FLOWS),$(foreach verb,$(VERBS),$(eval $(call flow_target,$(flow),$(verb)))))

@@ -21,7 +21,7 @@ node_overrides = {
   k3s-lab-3 = { proxmox_node = "pve3", memory_mib = 8192 }
 }
 
-node_ips        = ["10.20.0.11", "10.20.0.12", "10.20.0.13"]
+node_ips        = ["10.20.0.21", "10.20.0.22", "10.20.0.23"]
 network_gateway = "10.20.0.1"
 dns_server      = "10.20.0.1"
 vip_range       = "10.20.0.200-10.20.0.220"

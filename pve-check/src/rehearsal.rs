@@ -167,6 +167,9 @@ impl<'a> Rehearsal<'a> {
             }
             birth
         } else {
+            if twin.image.is_none() && twin.disks.is_empty() {
+                say::warn(&twin.label(), "has no template, image or disk, so it will have no system to boot");
+            }
             let birth = birth::blank(twin, vmid)?;
             self.needs.add_creation(&birth.params);
             birth

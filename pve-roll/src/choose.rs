@@ -2,6 +2,7 @@
 
 use pvepipe_decide::model::RollStep;
 
+const NAMED: &str = "as -target asked";
 pub const RESUMED: &str = "to finish what was begun";
 
 pub struct Candidate {
@@ -13,19 +14,20 @@ pub struct Candidate {
     pub reason: Option<String>,
 }
 
-/// Gives each chosen candidate's index, with the reason.
+/// Gives each chosen candidate's index, with the reason. With targets, no other VM is ever taken.
 ///
 /// A VM that a roll has begun on comes first. Named VMs keep a flag in their marks until all of them are through, so
 /// that the same command run again takes only those that are left.
 pub fn choose(candidates: &[Candidate], targets: &[String]) -> Vec<(usize, String)> {
+    let is_in_scope = |candidate: &Candidate| targets.is_empty() || targets.contains(&candidate.name);
     let has_begun = |candidate: &Candidate| candidate.step.is_some_and(|step| step > RollStep::Queued);
-    let is_resumed = candidates.iter().any(has_begun);
+    let is_resumed = candidates.iter().any(|candidate| is_in_scope(candidate) && has_begun(candidate));
     let reason = |candidate: &Candidate| match candidate.step {
+        _ if !is_in_scope(candidate) => None,
         Some(RollStep::Passed) => None,
-        Some(RollStep::Queued) => Some("was named".into()),
-        Some(_) => Some(RESUMED.into()),
-        None if targets.is_empty() => candidate.reason.clone(),
-        None => (targets.contains(&candidate.name) && !is_resumed).then(|| "was named".into()),
+        Some(step) if is_resumed => Some(if step == RollStep::Queued { NAMED } else { RESUMED }.into()),
+        _ if targets.is_empty() => candidate.reason.clone(),
+        _ => (!is_resumed).then(|| NAMED.into()),
     };
     let mut chosen: Vec<_> =
         candidates.iter().enumerate().filter_map(|(index, candidate)| Some((index, reason(candidate)?))).collect();
@@ -60,9 +62,10 @@ mod tests {
     }
 
     #[test]
-    fn a_vm_that_is_down_is_finished_first_even_if_another_is_named() {
+    fn a_vm_that_is_down_is_finished_first_but_not_in_place_of_the_target() {
         assert_eq!(order([(Some(Down), false), (None, true), (None, true)], &[]), [0, 1, 2]);
-        assert_eq!(order([(None, false), (None, false), (Some(Down), false)], &["n1"]), [2]);
+        assert_eq!(order([(None, false), (None, false), (Some(Down), false)], &["n1"]), [1]);
+        assert_eq!(order([(None, false), (None, false), (Some(Queued), false)], &[]), [0; 0]);
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
-use pvepipe_decide::plan::{own_mark, roll};
+use pvepipe_decide::plan::{own_mark, rehearse, roll, settings};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::side_by_side;
-use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Record};
+use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
 
 use crate::choose::{Candidate, RESUMED, choose};
 use crate::hooks::Hooks;
@@ -52,6 +52,17 @@ impl Roll<'_> {
         for (index, (vm, mark)) in vms.iter().enumerate() {
             if mark.is_rolling() || chosen.contains(&index) {
                 blame(index, self.check(&records[index], vm, mark))?;
+                if !chosen.contains(&index) && candidates[index].step != Some(RollStep::Passed) {
+                    let name = &candidates[index].name;
+                    let failure =
+                        Failure::new(Code::Unfinished, format!("the {} of {name} has not finished", self.kind));
+                    return Err((index, failure.hint(format!("finish it first, with -target {name}"))));
+                }
+            } else if self.kind == RollKind::Restart
+                && settings::step(&records[index], vm).is_ok_and(|step| step.write.is_some())
+            {
+                let note = Note::new("vm", "differs from its record, and restart applies only what is pending");
+                records[index].status.add_note(note.hint("apply first"));
             } else if candidates[index].step.is_none() && self.targets.contains(&candidates[index].name) {
                 let note = Note::new("vm", format!("is not taken, as this run finishes an earlier {}", self.kind));
                 records[index].status.add_note(note.hint("if that did not cover it, run this again"));
@@ -73,8 +84,12 @@ impl Roll<'_> {
             return Ok(());
         }
 
-        let is_by_name =
-            !self.targets.is_empty() || candidates.iter().any(|candidate| candidate.step == Some(RollStep::Queued));
+        let is_queued = |index: &usize| candidates[*index].step == Some(RollStep::Queued);
+        let is_by_name = !self.targets.is_empty() || chosen.iter().any(is_queued);
+        // A roll that never began has no claim on the VMs that it named.
+        for index in (0..records.len()).filter(|index| is_queued(index) && !chosen.contains(index)) {
+            blame(index, self.advance(&mut records[index], None))?;
+        }
         for &index in chosen.iter().filter(|&&index| !self.targets.is_empty() && candidates[index].step.is_none()) {
             blame(index, self.advance(&mut records[index], Some(RollStep::Queued)))?;
         }
@@ -94,8 +109,16 @@ impl Roll<'_> {
     }
 
     fn foretell(&self, record: &mut Record, (vm, mark): &(Vm, Mark), reason: &str) -> Result<()> {
-        let freed = if self.kind == RollKind::Replace { roll::at_stake(record, vm, mark)? } else { Vec::new() };
-        [self.change(reason)].into_iter().chain(freed).for_each(|change| record.status.add_change(change));
+        record.status.add_change(self.change(reason));
+        if self.kind == RollKind::Replace {
+            // The new VM gets all of its record, which may be less memory than it has now.
+            let (mut twin, mut down) = (record.clone(), Vm { power: Some(Power::Stopped), ..vm.clone() });
+            twin.status.rolling = true;
+            rehearse(&mut twin, &mut down, &|record, vm| roll::take_down(record, vm, self.kind, mark.rebuilds))?;
+            rehearse(&mut twin, &mut down, &settings::step)?;
+            let freed = roll::at_stake(record, vm, mark)?;
+            twin.status.changes.into_iter().chain(freed).for_each(|change| record.status.add_change(change));
+        }
         Ok(())
     }
 

@@ -26,8 +26,15 @@ impl Roll<'_> {
         }
         if step < RollStep::Down {
             blame(index, self.advance(&mut records[index], Some(RollStep::Draining)))?;
-            self.require_no_other_roll(records, index, mark.roll.map(|roll| roll.step))?;
-            blame(index, hooks::run("before", self.hooks.before.as_deref(), &records[index]))?;
+            let drained = self.require_no_other_roll(records, index);
+            let drained = drained
+                .and_then(|()| blame(index, hooks::run("before", self.hooks.before.as_deref(), &records[index])));
+            // Nothing of the VM has changed yet, so it need not wait for this roll to be finished.
+            if drained.is_err() && !is_back {
+                let before = self.step_of(&mark).filter(|step| *step == RollStep::Queued);
+                blame(index, self.advance(&mut records[index], before))?;
+            }
+            drained?;
         }
         let record = &mut records[index];
         // The variables may have changed since the attempt that halted.
@@ -57,7 +64,7 @@ impl Roll<'_> {
     }
 
     /// Each of two rolls marks its VM before it looks, so at least one of them sees the other and steps back.
-    fn require_no_other_roll(&self, records: &mut [Record], index: usize, before: Option<RollStep>) -> Blamed<()> {
+    fn require_no_other_roll(&self, records: &mut [Record], index: usize) -> Blamed<()> {
         let is_busy =
             |mark: &Mark| mark.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step));
         let Some(other) =
@@ -65,7 +72,6 @@ impl Roll<'_> {
         else {
             return Ok(());
         };
-        blame(index, self.advance(&mut records[index], before.filter(|step| *step == RollStep::Queued)))?;
         Err((index, Failure::new(Code::Conflict, format!("another roll is at work on {}", records[other].label()))))
     }
 

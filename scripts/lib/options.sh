@@ -100,6 +100,8 @@ verbs_of() {
 check_usage() {
   local option verbs
   [[ -n $verb ]] || die "which verb?" "try \`pvepipe $flow plan\`, or \`pvepipe $flow --help\`"
+  [[ $verb != init && $verb != validate ]] || defined "verb_$verb" ||
+    die "there is nothing to init, and \`records\` validates the variables"
   defined "verb_$verb" || die "the flow $flow has no verb \`${verb%%=*}\`" "pvepipe $flow --help lists them"
   [[ -z $wait ]] || need_tools pve-wait
   [[ " $shared_verbs " == *" $verb "* ]] || return 0

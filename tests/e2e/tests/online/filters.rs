@@ -218,4 +218,5 @@ fn quiet_shows_only_errors_and_verbose_shows_each_call() {
     lab.take_writes();
     let run = lab.pipe(&web(json!({})), "pve-vm start -v").ok();
     assert_eq!(run.stderr.matches(": api: ").count(), lab.requests().len());
+    run.says("/status/start -> 200");
 }

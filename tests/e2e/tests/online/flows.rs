@@ -165,6 +165,7 @@ fn each_stage_runs_alone_on_the_saved_output_of_the_one_before() {
 
         // On a cluster that has lost the VMs, the same saved steps make them again.
         let made = lab.snapshot().vms.len();
+        assert!(made > 1);
         lab.sh(&format!("pvepipe {flow} destroy -auto-approve {options}")).ok();
         commands.iter().for_each(|command| drop(lab.sh(command).ok()));
         assert_eq!(lab.snapshot().vms.len(), made);

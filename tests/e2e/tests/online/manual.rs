@@ -22,7 +22,7 @@ fn every_sh_block_runs() {
         lab.sh(&format!(r#"ln -s "$EXAMPLES" examples; mkdir .ssh; echo '{KEY}' >.ssh/id_ed25519.pub"#)).ok();
         for block in text.split("\n```sh\n").skip(1).map(|rest| rest.split("\n```").next().unwrap()) {
             println!("{}:\n{block}", path.display());
-            lab.sh(block).ok();
+            lab.sh(&format!("unset TF_VAR_ssh_authorized_key; {block}")).ok();
             blocks += 1;
         }
     }

@@ -195,3 +195,25 @@ fn a_clone_on_another_node_gets_its_new_root_by_way_of_a_scratch_clone() {
         );
     }
 }
+
+#[test]
+fn a_target_is_the_only_vm_taken_whatever_an_earlier_roll_left() {
+    let lab = live_cluster();
+    lab.sh(&replace("-target k3s-dev-3 -before false -health true")).fails("command_failed");
+    assert!(!lab.sh("pvepipe k3s plan").ok().stderr.contains("has not finished"));
+    lab.sh(&replace("-target k3s-dev-2 -after false -health true")).fails("command_failed");
+    lab.without_writes(|| lab.sh(&replace("-target k3s-dev-1 -health true")).exits(1).says("with -target k3s-dev-2"));
+    assert_eq!(ups_and_downs(&lab), one_at_a_time(&[202]));
+    assert!(!lab.config("k3s-dev-3")["description"].contains("roll="));
+}
+
+#[test]
+fn replace_shows_the_settings_that_it_will_change_and_restart_says_that_it_will_not() {
+    let lab = live_cluster();
+    lab.without_writes(|| {
+        lab.sh("pvepipe k3s replace -target k3s-dev-2 -health true -var memory_mib=8192")
+            .exits(1)
+            .says("16384 -> 8192");
+        lab.sh("pvepipe k3s restart -auto-approve -health true -var memory_mib=8192").ok().says("apply first");
+    });
+}

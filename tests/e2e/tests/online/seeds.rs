@@ -195,5 +195,6 @@ fn a_vm_that_was_started_by_hand_and_stopped_by_us_is_not_seeded_again() {
 fn a_listed_vm_that_was_seeded_by_iso_does_not_look_outdated() {
     let lab = Lab::default();
     lab.sh("pvepipe k3s apply -var node_count=1").ok();
-    assert_eq!(lab.sh("pve-vm list | pvepipe vms plan -detailed-exitcode").ok().notes(), [Value::Null; 0]);
+    let run = lab.sh("pve-vm list | pvepipe vms plan -detailed-exitcode").ok();
+    assert_eq!((run.records().len(), run.notes()), (1, vec![]));
 }
