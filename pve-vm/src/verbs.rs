@@ -80,6 +80,7 @@ pub fn template(record: &mut Record) -> Result<()> {
             convert(cluster, record, &mut vm)?;
             record.status.add_change(Change::new(Action::Template, "vm"));
         } else if own_mark(record, &vm)?.phase != Phase::Done {
+            convert_left_over_disks(cluster, record, &vm)?;
             record.status.add_change(Change::set("mark", None, "is a template"));
         }
         cluster.converge(record, &mut vm, &first_start::finish)
@@ -111,6 +112,26 @@ fn convert(cluster: &Cluster, record: &mut Record, vm: &mut Vm) -> Result<()> {
             }
             Err(error) if !vm.is_template() => tries.again(error)?,
             Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// A conversion that failed half-way has set the flag, but left disks that no linked clone could use.
+fn convert_left_over_disks(cluster: &Cluster, record: &Record, vm: &Vm) -> Result<()> {
+    cluster.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+    let (mut vm, mut tries) = (vm.clone(), cluster.tries());
+    for (slot, _) in vm.config.disks().filter(|_| !record.status.dry_run) {
+        let params = Params::from([("disk".into(), slot.to_string())]);
+        loop {
+            cluster.reread(&mut vm)?;
+            if vm.config.drive(slot).is_none_or(|drive| drive.volume().contains(&format!("base-{}-", vm.vmid))) {
+                break;
+            }
+            match cluster.api.run(Method::POST, &format!("{}/template", vm.path()), &params) {
+                Ok(_) => break,
+                Err(error) => tries.again(error)?,
+            }
         }
     }
     Ok(())

@@ -139,3 +139,12 @@ fn a_size_that_the_config_understates_is_corrected() {
         assert!(lab.config("web1")["scsi0"].ends_with(&format!("size={real_gib}G")), "{:?}", lab.config("web1"));
     }
 }
+
+#[test]
+fn a_template_whose_conversion_failed_gets_its_base_disks_on_the_next_run() {
+    let lab = Lab::default();
+    lab.inject(Fault::on("POST", "*/template", Effect::fail_task("lvrename failed")));
+    lab.pipe(&web(json!({})), "pve-clone | pve-vm template").fails("task_failed");
+    lab.pipe(&web(json!({})), "pve-vm template").ok();
+    assert!(lab.config("web1")["scsi0"].starts_with("local-lvm:base-"));
+}
