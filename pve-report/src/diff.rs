@@ -5,7 +5,7 @@ use pvepipe_record::{Action, Change, Effect, Note, Record};
 use crate::style::{Colour, Style, plain};
 use crate::tally::{Due, Fate, Tally};
 
-pub const INCOMPLETE: &str = "A stage failed, so VMs may be missing here. Correct the error above, and run again.";
+pub const INCOMPLETE: &str = "A stage failed, so this report is incomplete. Correct the error above, and run again.";
 
 pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> String {
     let tally = Tally::of(records);

@@ -120,7 +120,7 @@ fn a_note_that_repeats_a_change_is_left_out() {
 fn a_broken_pipeline_gets_no_count() {
     for (arguments, input, status) in [("plan --failed", "", 1), ("summary", r#"{"name": "a"} {"na"#, 2)] {
         let run = run(arguments, input);
-        assert!(run.status == status && run.report.contains("may be missing") && !run.report.contains("0 "), "{run:?}");
+        assert!(run.status == status && run.report.contains("is incomplete") && !run.report.contains("0 "), "{run:?}");
     }
 }
 

@@ -68,7 +68,8 @@ fn withhold_secrets(key: &str, value: &mut Value) {
     let secret_key = ["passw", "token", "secret"].iter().any(|word| key.contains(word));
     match value {
         Value::String(text) => {
-            let login_in_url = key == "url" && text.split('/').nth(2).is_some_and(|host| host.contains('@'));
+            let login_in_url =
+                text.starts_with("http") && text.split('/').nth(2).is_some_and(|host| host.contains('@'));
             let may_hold_password = key == "user_data" && text.contains("passw");
             if (secret_key && !text.starts_with('$')) || login_in_url || may_hold_password || ssh_keys::is_private(text)
             {

@@ -23,7 +23,7 @@ macro_rules! codes {
 }
 
 codes! {
-    InvalidRecord "invalid_record" "correct the record; `--schema` lists its fields",
+    InvalidRecord "invalid_record" "correct the record; `pve-vm --schema` lists its fields",
     NotRendered "not_rendered" "pass the record through ci-render first",
     WrongCluster "wrong_cluster" "check PROXMOX_VE_ENDPOINT, or reset the record with jq 'del(.status)'",
     Unreachable "unreachable" "check PROXMOX_VE_ENDPOINT and the network, then run again",

@@ -46,7 +46,7 @@ fn unknown_name(cause: &str) -> Option<(&str, String)> {
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
     let hint = match suggestion(typed, known.iter().copied()) {
         Some(meant) => format!("did you mean `{meant}`?"),
-        None if known.contains(&"meta") => "your own data goes under `meta`; `--schema` lists the fields".into(),
+        None if known.contains(&"meta") => "your own data goes under `meta`; `pve-vm --schema` lists the fields".into(),
         None => format!("use one of: {}", known.join(", ")),
     };
     Some((what, hint))

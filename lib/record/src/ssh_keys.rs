@@ -26,7 +26,11 @@ pub fn check(entry: &str) -> Result<(), String> {
     if entry.contains("BEGIN SSH2 PUBLIC KEY") {
         return Err("is in RFC 4716 form: convert it with `ssh-keygen -i -f FILE`".into());
     }
-    match lines(&[entry.to_owned()]).iter().position(|line| !holds_a_key(line)) {
+    let keys = lines(&[entry.to_owned()]);
+    if keys.is_empty() {
+        return Err("holds no key: is the file that it came from missing or empty?".into());
+    }
+    match keys.iter().position(|line| !holds_a_key(line)) {
         None => Ok(()),
         Some(index) => Err(format!(
             "key {} is not an OpenSSH public key: give the whole line, as in `ssh-ed25519 AAAA… you@host`",

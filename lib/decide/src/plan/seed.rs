@@ -124,7 +124,7 @@ fn drives(record: &Record, vm: &Vm, medium: &Medium, step: &mut Step) -> Result<
             let beside_root = || vm.config.drive(vm.config.boot_disk()?)?.storage().map(str::to_owned);
             let homeless = || {
                 Failure::new(Code::InvalidRecord, "the VM has no disk, so its cloud-init drive has no storage")
-                    .hint("set cloud_init.seed.storage")
+                    .hint("give it a `template`, or an `image` and a disk; or set cloud_init.seed.storage")
             };
             let storage = place.storage.or_else(beside_root).ok_or_else(homeless)?;
             step.set(slot, format!("{storage}:cloudinit"));

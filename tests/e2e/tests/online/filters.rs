@@ -144,6 +144,7 @@ fn a_secret_in_a_refused_record_is_neither_shown_nor_passed_on() {
         json!({"ssh_keys": ["-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"]}),
         json!({"ssh_keys": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"}),
         json!({"password": "hunter2"}),
+        json!({"ssh_keys": [""], "mirror": "https://me:hunter2@example.lan/"}),
         json!({"user_data": "#cloud-config\npassword: hunter2\n"}),
         json!({"password_hash": "hunter2"}),
     ] {
@@ -219,4 +220,10 @@ fn quiet_shows_only_errors_and_verbose_shows_each_call() {
     let run = lab.pipe(&web(json!({})), "pve-vm start -v").ok();
     assert_eq!(run.stderr.matches(": api: ").count(), lab.requests().len());
     run.says("/status/start -> 200");
+}
+
+#[test]
+fn an_empty_key_is_refused_rather_than_locking_everybody_out() {
+    let record = web(json!({"cloud_init": {"ssh_keys": ["\n"]}}));
+    Lab::default().pipe(&record, "pve-clone").fails("invalid_record").says("holds no key");
 }
