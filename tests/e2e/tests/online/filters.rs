@@ -170,7 +170,7 @@ fn one_dry_stage_makes_every_later_one_dry() {
         lab.pipe(&imported(json!({})), "pve-image --dry-run | pve-vm ensure | pve-disk | pve-vm start").ok()
     });
     let actions: Vec<_> = run.changes().iter().map(|change| change["action"].as_str().unwrap().to_owned()).collect();
-    assert_eq!(actions, ["transfer", "create", "set", "allocate", "set", "start"]);
+    assert_eq!(actions, ["transfer", "create", "set", "set", "set", "set", "allocate", "set", "start"]);
 }
 
 #[test]

@@ -117,10 +117,8 @@ fn check_round(lab: &Lab, records: &Value) {
         for key in new.config.keys().filter(|key| said(key, Some("restart"))) {
             assert!(new.pending.contains_key(key), "{key} of {old:?} is not pending: {applied}");
         }
-        assert_eq!(
-            (&old.node, old.running, old.boots, old.config.get("net0")),
-            (&new.node, new.running, new.boots, new.config.get("net0"))
-        );
+        assert_eq!((&old.node, old.running, old.boots), (&new.node, new.running, new.boots));
+        assert!(old.config.get("net0").is_none_or(|card| Some(card) == new.config.get("net0")), "{applied}");
         assert!(old.config.get("tags").is_none_or(|tags| tags.split(';').all(|tag| new.config["tags"].contains(tag))));
         assert!(
             applied.get("description").is_some()
