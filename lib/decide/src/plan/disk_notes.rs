@@ -25,6 +25,11 @@ pub fn notes(record: &Record, vm: &Vm, placed: &Placed, unbooted: bool) -> Vec<N
             .values(Some(&show_size(size)), format!("{gib}G"));
         notes.push(note.hint(format!("set its size to {} GiB", size.div_ceil(GIB))));
     }
+    if drive.size().zip(disk.size_gib).is_some_and(|(size, gib)| size < u64::from(gib) * GIB) {
+        let note =
+            Note::new(slot, "is smaller than the record says, and cannot be grown while it is pending or a template's");
+        notes.push(note.hint("restart, then apply again"));
+    }
     let wanted_storage = disk.storage.as_deref().or(record.clone_storage().filter(|_| *is_root));
     if let Some(storage) = wanted_storage.filter(|storage| drive.storage() != Some(storage)) {
         let note = Note::new(slot, "is on another storage, and is never moved").values(drive.storage(), storage);

@@ -83,7 +83,14 @@ impl Write {
         vm.config.current.remove("digest");
         match self {
             Self::Config(settings) => {
-                settings.iter().for_each(|(key, value)| predict_setting(&mut vm.config, key, value.as_deref()))
+                for (key, value) in settings {
+                    // A device that a running VM could not take stays pending, whatever in it changes.
+                    let is_waiting = vm.is_running() && vm.config.in_force(key).is_none() && value.is_some();
+                    match vm.config.pending.get_mut(key).filter(|_| is_waiting) {
+                        Some(pending) => pending.clone_from(value),
+                        None => predict_setting(&mut vm.config, key, value.as_deref()),
+                    }
+                }
             }
             Self::Resize { slot, gib } => {
                 // A pending line keeps its old size.
