@@ -7,7 +7,7 @@ use pvepipe_decide::model::file_names;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Error, Method, Params, Result, Upload};
+use pvepipe_proxmox::{Error, Method, Params, Result, Source, Upload};
 use pvepipe_record::{Code, Failure, Image, Transfer};
 
 /// Gives the image's volume.
@@ -88,16 +88,12 @@ fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checks
     }
     let local = pvepipe_fetch::obtain(image, checksum)?;
     let name = || file_names::uploaded_image(image, local.size, fastrand::u32(..), local.format.extension());
-    let open = || -> std::io::Result<Box<dyn Read + Send>> {
+    let open = || -> std::io::Result<Box<dyn Read + Send + Sync>> {
         let mut file = local.file.try_clone()?;
         file.rewind()?;
         Ok(Box::new(pvepipe_fetch::progress(file, &image.stored_name(), "uploading", Some(local.size))))
     };
     let _turn = cluster.turn(node, [image.storage()])?;
-    cluster.upload(
-        node,
-        image.storage(),
-        Upload { content: "import", file_name: &name(), size: local.size, open: &open },
-        name,
-    )
+    let source = Source::Stream { size: local.size, open: &open };
+    cluster.upload(node, image.storage(), Upload { content: "import", file_name: &name(), source }, name)
 }

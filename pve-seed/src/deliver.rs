@@ -1,13 +1,11 @@
 //! Puts a seed in a VM, takes one out, and removes those that nothing uses.
 
-use std::io::{Cursor, Read};
-
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Vm, file_names};
 use pvepipe_decide::plan::own_mark;
 use pvepipe_decide::plan::seed::{self, Medium};
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Result, Upload};
+use pvepipe_proxmox::{Result, Source, Upload};
 use pvepipe_record::{Code, Delivery, Effect, Failure, Note, Phase, Record, short_hash};
 use pvepipe_seed::Files;
 
@@ -100,8 +98,7 @@ fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&st
     {
         return Ok((volume, false));
     }
-    let open = || -> std::io::Result<Box<dyn Read + Send>> { Ok(Box::new(Cursor::new(iso.clone()))) };
-    let upload = Upload { content: "iso", file_name: &file_name, size: iso.len() as u64, open: &open };
+    let upload = Upload { content: "iso", file_name: &file_name, source: Source::Bytes(&iso) };
     let volume = if record.status.dry_run { planned } else { cluster.upload(&vm.node, &storage.id, upload, name)? };
     if !storage.shared {
         let note =

@@ -124,7 +124,7 @@ impl Cluster {
             if is_lost {
                 self.let_uploads_finish()?;
                 let files = self.files(node, storage, upload.content, Age::fresh())?;
-                if files.iter().any(|file| file.volume == volume && file.size == Some(upload.size)) {
+                if files.iter().any(|file| file.volume == volume && file.size == Some(upload.source.size())) {
                     return Ok(volume);
                 }
             }

@@ -1,7 +1,6 @@
 //! Sends calls. A read is repeated through any passing fault; a write only when it is known not to have arrived.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -9,8 +8,8 @@ use std::time::{Duration, Instant};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pvepipe_filter::say;
 use pvepipe_record::{Code, Failure};
-use reqwest::blocking::multipart::{Form, Part};
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, Response};
+use reqwest::header::HeaderMap;
 use reqwest::{Method, Url, redirect};
 use serde::de::DeserializeOwned;
 
@@ -19,7 +18,7 @@ use crate::settings::Settings;
 use crate::shared::Turns;
 use crate::task::Polling;
 use crate::tls::Verifier;
-use crate::{Backoff, Error, Outcome, Patience, Result, Retry, answer};
+use crate::{Backoff, Error, Patience, Result, Retry, answer, endpoint};
 
 pub type Params = BTreeMap<String, String>;
 
@@ -36,20 +35,12 @@ pub fn segment(text: &str) -> String {
     utf8_percent_encode(text, KEPT).to_string()
 }
 
-/// A file for a storage. `open` gives its bytes from the start, once for each attempt.
-pub struct Upload<'a> {
-    pub content: &'a str,
-    pub file_name: &'a str,
-    pub size: u64,
-    pub open: &'a dyn Fn() -> std::io::Result<Box<dyn Read + Send>>,
-}
-
 pub struct Api {
     pub patience: Patience,
     pub(crate) polling: Polling,
     endpoint: Url,
-    http: Client,
-    verifier: Arc<Verifier>,
+    pub(crate) http: Client,
+    pub(crate) verifier: Arc<Verifier>,
     login: Login,
     calls: Turns,
     answered: AtomicBool,
@@ -61,11 +52,7 @@ impl Api {
     pub fn from_environment() -> std::result::Result<Self, String> {
         let Settings { endpoint, credentials, trust, patience } = Settings::read(|name| std::env::var(name).ok())?;
         let verifier = Verifier::new(trust)?;
-        let http = Client::builder()
-            .tls_backend_preconfigured(verifier.client_config().map_err(|error| error.to_string())?)
-            .redirect(redirect::Policy::none())
-            .user_agent(concat!("pvepipe/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
+        let http = ClientBuilder::from(guarded_client(&verifier)?)
             // Proxmox gives up on a call after 30 s, and closes an idle connection after 5.
             .timeout(Duration::from_secs(45))
             .pool_idle_timeout(Duration::from_secs(4))
@@ -99,28 +86,21 @@ impl Api {
 
     pub(crate) fn call<T: DeserializeOwned>(&self, method: Method, path: &str, params: &Params) -> Result<T> {
         let in_query = matches!(method, Method::GET | Method::DELETE);
-        self.persist(&method, || {
-            self.logged_in(&method, path, params, &|request| {
-                Ok(if in_query { request.query(params) } else { request.form(params) })
-            })
+        self.exchange(&method, path, params, &|url, login| {
+            let request = self.http.request(method.clone(), url).headers(login);
+            Ok(if in_query { request.query(params) } else { request.form(params) }.send())
         })
     }
 
-    /// Streams a file to a storage, and waits until it is in place. It overwrites silently: use each name once.
-    pub fn upload(&self, node: &str, storage: &str, upload: &Upload) -> Result<Outcome> {
-        let path = format!("/nodes/{}/storage/{}/upload", segment(node), segment(storage));
-        let shown = [("content".into(), upload.content.into()), ("filename".into(), upload.file_name.into())].into();
-        let with_body = |request: RequestBuilder| {
-            let unreadable =
-                |error| Failure::new(Code::ImageFailed, format!("cannot read {}: {error}", upload.file_name));
-            let file = Part::reader_with_length((upload.open)().map_err(unreadable)?, upload.size);
-            // Proxmox's parser needs the file last, and a length.
-            let form = Form::new().text("content", upload.content.to_owned());
-            let form = form.part("filename", file.file_name(upload.file_name.to_owned()));
-            Ok(request.multipart(form).timeout(self.patience.task))
-        };
-        let upid: String = self.persist(&Method::POST, || self.logged_in(&Method::POST, &path, &shown, &with_body))?;
-        self.wait(&upid)
+    /// Sends a request of `deliver`'s making. `shown` are its parameters for `-v`.
+    pub(crate) fn exchange<T: DeserializeOwned>(
+        &self,
+        method: &Method,
+        path: &str,
+        shown: &Params,
+        deliver: Deliver,
+    ) -> Result<T> {
+        self.persist(method, || self.logged_in(method, path, shown, deliver))
     }
 
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
@@ -152,17 +132,25 @@ impl Api {
         }
     }
 
-    fn logged_in<T: DeserializeOwned>(&self, method: &Method, path: &str, shown: &Params, fill: Fill) -> Result<T> {
+    fn logged_in<T: DeserializeOwned>(
+        &self,
+        method: &Method,
+        path: &str,
+        shown: &Params,
+        deliver: Deliver,
+    ) -> Result<T> {
         let log_in = |form: &Params| {
             // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
             self.persist(&Method::GET, || {
-                self.send(&Method::POST, "/access/ticket", form, &|request| Ok(request.form(form)))
+                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
+                    Ok(self.http.post(url).form(form).send())
+                })
             })
         };
         let mut renewed = false;
         loop {
             let headers = self.login.headers(log_in)?;
-            match self.send(method, path, shown, &|request| fill(request.headers((*headers).clone()))) {
+            match self.send(method, path, shown, (*headers).clone(), deliver) {
                 Err(error) if error.failure.code == Code::Unauthorized && !renewed && self.login.forget(&headers) => {
                     renewed = true
                 }
@@ -171,10 +159,17 @@ impl Api {
         }
     }
 
-    fn send<T: DeserializeOwned>(&self, method: &Method, path: &str, shown: &Params, fill: Fill) -> Result<T> {
+    fn send<T: DeserializeOwned>(
+        &self,
+        method: &Method,
+        path: &str,
+        shown: &Params,
+        login: HeaderMap,
+        deliver: Deliver,
+    ) -> Result<T> {
         let _turn = self.calls.take(vec![String::new()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
-        let response = fill(self.http.request(method.clone(), format!("{}/api2/json{path}", self.endpoint())))?.send();
+        let response = deliver(&format!("{}/api2/json{path}", self.endpoint()), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());
         say::trace(format_args!(
             "{call}{} -> {status} in {} ms",
@@ -186,11 +181,7 @@ impl Api {
             answer::read(response, &call)
         });
         result.map_err(|mut error| {
-            if self.endpoint.port().is_none() && matches!(error.failure.code, Code::Unreachable | Code::NotProxmox) {
-                let host = self.endpoint.host_str().unwrap_or_default();
-                error.failure.hint =
-                    Some(format!("this went to port 443, but Proxmox listens on 8006: try https://{host}:8006"));
-            }
+            error.failure.hint = endpoint::port_hint(&self.endpoint, error.failure.code).or(error.failure.hint);
             error
         })
     }
@@ -208,7 +199,17 @@ impl Api {
     }
 }
 
-type Fill<'a> = &'a dyn Fn(RequestBuilder) -> Result<RequestBuilder>;
+/// Sends a request to a URL, with the login's headers.
+type Deliver<'a> = &'a dyn Fn(&str, HeaderMap) -> Result<reqwest::Result<Response>>;
+
+/// What every client that carries the credentials starts from.
+pub(crate) fn guarded_client(verifier: &Arc<Verifier>) -> std::result::Result<reqwest::ClientBuilder, String> {
+    Ok(reqwest::Client::builder()
+        .tls_backend_preconfigured(verifier.client_config().map_err(|error| error.to_string())?)
+        .redirect(redirect::Policy::none())
+        .user_agent(concat!("pvepipe/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10)))
+}
 
 fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)

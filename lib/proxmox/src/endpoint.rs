@@ -2,6 +2,7 @@
 
 use std::net::Ipv6Addr;
 
+use pvepipe_record::Code;
 use reqwest::Url;
 
 /// The URL that `/api2/json` is appended to. Without a scheme it is HTTPS on 8006; a full URL keeps its port.
@@ -32,8 +33,25 @@ pub fn parse(text: &str) -> Result<Url, &'static str> {
     Ok(url)
 }
 
+/// A URL without a port goes to 443, where there is nothing, or some other web server.
+pub fn port_hint(endpoint: &Url, failure: Code) -> Option<String> {
+    let host = endpoint.host_str()?;
+    (endpoint.port().is_none() && matches!(failure, Code::Unreachable | Code::NotProxmox))
+        .then(|| format!("this went to port 443, but Proxmox listens on 8006: try https://{host}:8006"))
+}
+
 #[cfg(test)]
 mod tests {
+    use pvepipe_record::Code;
+
+    #[test]
+    fn when_443_fails_8006_is_suggested() {
+        let hint = |typed, code| super::port_hint(&super::parse(typed).unwrap(), code);
+        assert!(hint("https://pve", Code::Unreachable).unwrap().ends_with("try https://pve:8006"));
+        assert!(hint("[fd00::1]:443", Code::NotProxmox).unwrap().ends_with("try https://[fd00::1]:8006"));
+        assert_eq!((hint("pve", Code::Unreachable), hint("https://pve", Code::Unauthorized)), (None, None));
+    }
+
     #[test]
     fn every_spelling_gives_the_same_base() {
         for (typed, base) in [

@@ -11,9 +11,11 @@ mod settings;
 pub mod shared;
 mod task;
 mod tls;
+mod upload;
 
-pub use client::{Api, Params, Upload, segment};
+pub use client::{Api, Params, segment};
 pub use error::{Error, Result, Retry};
 pub use patience::{Backoff, Patience, Tries};
 pub use reqwest::Method;
 pub use task::Outcome;
+pub use upload::{Source, Upload};
