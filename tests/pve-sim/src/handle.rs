@@ -205,6 +205,12 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.ignores_shutdown = ignores));
     }
 
+    /// What the guest's agent says to `network-get-interfaces`. With `None`, no agent runs.
+    #[track_caller]
+    pub fn set_agent(&self, vmid: u32, interfaces: Option<Value>) {
+        must(self.0.state().update(vmid, |vm| vm.interfaces = interfaces));
+    }
+
     #[track_caller]
     pub fn set_ha(&self, vmid: u32, managed: bool) {
         must(self.0.state().update(vmid, |vm| vm.ha = managed));

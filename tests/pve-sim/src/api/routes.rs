@@ -124,6 +124,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/migrate", Fork, "/vms/{vmid} VM.Migrate", &[MIGRATION, &[
         ("target!", NODE), ("force online with-local-disks", Flag), ("bwlimit", COUNT)]], migrate::migrate),
     route("GET {vmid}/status/current", Daemon, AUDIT, &[], listing::status),
+    route("GET {vmid}/agent/network-get-interfaces", Daemon, "", &[], listing::agent_interfaces),
     route("POST {vmid}/status/start", Fork, POWER, &[MIGRATION, &[
         ("skiplock", Flag), ("timeout", COUNT), ("force-cpu machine migratedfrom stateuri nets-host-mtu", Any)]], power::start),
     route("POST {vmid}/status/stop", Fork, POWER, &[HALT, &[("overrule-shutdown", Flag), ("migratedfrom", NODE)]], power::stop),

@@ -24,6 +24,8 @@ pub(crate) struct Guest {
     pub ha: bool,
     pub in_backup_job: bool,
     pub ignores_shutdown: bool,
+    /// What its agent reports, if one runs.
+    pub interfaces: Option<serde_json::Value>,
 }
 
 /// What pvestatd broadcasts of a guest.

@@ -43,6 +43,18 @@ pub fn status(call: &Call) -> Outcome {
     Ok(merge(row, more))
 }
 
+pub fn agent_interfaces(call: &Call) -> Outcome {
+    let privileges = if call.is_v9() { "VM.GuestAgent.Audit|VM.GuestAgent.Unrestricted" } else { "VM.Monitor" };
+    call.need(&format!("/vms/{}", call.vmid), privileges)?;
+    let vm = call.vm()?;
+    match &vm.interfaces {
+        _ if vm.get("agent").is_none() => die!("No QEMU guest agent configured"),
+        _ if !vm.running => die!("VM {} is not running", call.vmid),
+        None => die!("QEMU guest agent is not running"),
+        Some(interfaces) => Ok(json!({"result": interfaces})),
+    }
+}
+
 fn typed(key: &str, value: &str) -> Value {
     match value.parse::<i64>() {
         _ if key == "cipassword" => "**********".into(),
