@@ -5,7 +5,7 @@ mod env_file;
 #[cfg(test)]
 mod tests;
 
-use pvepipe_record::{Code, Failure, Qfence, Record, Voter};
+use pvepipe_record::{Code, Failure, Qfence, Voter};
 
 use crate::part::{GuestFile, Part, SCRIPTS};
 use assumptions::Assumptions;
@@ -21,7 +21,7 @@ const LIBRARY: [(&str, &str); 5] = [
     ("voter.sh", include_str!("../guest/qfence/voter.sh")),
 ];
 
-pub fn first_boot(_record: &Record, qfence: &Qfence) -> Result<Part, Failure> {
+pub fn first_boot(qfence: &Qfence) -> Result<Part, Failure> {
     let assumptions = Assumptions::new(qfence.voter, &qfence.assumptions)?;
     let script = match qfence.voter {
         Voter::Site => include_str!("../guest/qfence/site.sh"),

@@ -94,7 +94,7 @@ fn login(config: &mut Value, cloud_init: &CloudInit) -> Result<(), Failure> {
 fn first_boot(record: &Record, cloud_init: &CloudInit) -> Result<Part, Failure> {
     let mut features = if cloud_init.k3s_baseline { k3s::baseline() } else { Part::default() };
     if let Some(voter) = &cloud_init.qfence {
-        features = features.then(qfence::first_boot(record, voter)?);
+        features = features.then(qfence::first_boot(voter)?);
     }
     let mut part = disks::checks(record);
     // Not cloud-init's `packages`: that gives up on a held apt lock after 30 s, and carries on after a failure.

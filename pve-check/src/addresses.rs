@@ -1,13 +1,14 @@
-//! Whether an address that a guest is about to get is already in another VM's config.
+//! The addresses that a guest is about to get: whether another VM's config has one, and whether its gateway is near.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Props, Vm};
+use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, side_by_side};
-use pvepipe_record::{Code, Failure, Nic};
+use pvepipe_record::{Address, Code, Failure, Nic, Record};
 
 use crate::rehearsal::Rehearsal;
 
@@ -18,6 +19,20 @@ pub fn segment(bridge: Option<&str>, vlan: Option<u16>) -> String {
         bridge.unwrap_or(Nic::DEFAULT_BRIDGE),
         vlan.map(|vlan| format!(", VLAN {vlan}")).unwrap_or_default()
     )
+}
+
+/// Some hosters route that way, usually with a lone address. Elsewhere it is a slip that leaves the guest cut off.
+pub fn warn_of_far_gateways(record: &Record) {
+    for (address, gateway) in record.nics.iter().flat_map(|nic| [nic.v4(), nic.v6()]).flatten() {
+        let (Address::Static(net), Some(gateway)) = (address, gateway) else { continue };
+        let is_link_local = matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
+        if !net.contains(&gateway) && net.prefix_len() < net.max_prefix_len() && !is_link_local {
+            say::warn(
+                &record.label(),
+                format_args!("the gateway {gateway} is outside {}: is that meant?", net.trunc()),
+            );
+        }
+    }
 }
 
 fn addresses(vm: &Vm) -> Vec<(IpAddr, String)> {

@@ -25,7 +25,7 @@ const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-check --print-role"#;
 
 /// Problems on which the user may know better.
-const ALLOWABLE: [&str; 5] = ["address_taken", "forbidden", "no_memory", "no_space", "no_such_bridge"];
+const ALLOWABLE: [Code; 5] = [Code::AddressTaken, Code::Forbidden, Code::NoMemory, Code::NoSpace, Code::NoSuchBridge];
 
 /// Check all records against the cluster, before the first write.
 ///
@@ -44,7 +44,7 @@ struct Cli {
     #[arg(long = "target", value_name = "NAME")]
     targets: Vec<String>,
     /// Only warn of problems with this code; may be repeated
-    #[arg(long = "allow", value_name = "CODE", value_parser = PossibleValuesParser::new(ALLOWABLE))]
+    #[arg(long = "allow", value_name = "CODE", value_parser = PossibleValuesParser::new(ALLOWABLE.map(Code::as_str)))]
     allowed: Vec<String>,
     /// Warn of VMs in the records' stacks that no record names
     #[arg(long)]
@@ -64,7 +64,7 @@ fn main() -> ExitCode {
             role::commands(records).iter().for_each(|line| pvepipe_filter::print_line(line));
             return Some(Vec::new());
         }
-        if let Err(failure) = Record::check_targets(records, &cli.targets) {
+        if let Err(failure) = Record::check_targets(&*records, &cli.targets) {
             say::error("", failure);
             std::process::exit(EXIT_USAGE.into());
         }

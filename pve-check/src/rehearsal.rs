@@ -11,6 +11,7 @@ use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{self, Age};
 use pvepipe_record::{Code, Delivery, Failure, Note, Phase, Power, Record, Status};
 
+use crate::addresses;
 use crate::needs::{self, Needs};
 
 #[derive(Clone, Copy)]
@@ -36,12 +37,17 @@ pub fn read_ahead<'a>(cluster: &Cluster, mut records: impl Iterator<Item = &'a R
 }
 
 fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
-    shared::read_ahead([&|| drop(cluster.storages(node)), &|| drop(needs::bridges(cluster, node)), &|| match &record
-        .image
-    {
+    let origin = || match &record.image {
         Some(image) => drop(cluster.find_image(node, image, Age::Any)),
         None => drop(cluster.template(record)),
-    }]);
+    };
+    let volumes = || {
+        let Ok(known) = cluster.storages(node) else { return };
+        let named = record.disks.iter().filter_map(|disk| disk.storage.as_deref());
+        let usable = named.filter(|storage| known.usable(storage, "images").is_ok());
+        shared::side_by_side(usable, 4, |storage| cluster.files(node, storage, "images", Age::Any));
+    };
+    shared::read_ahead([&origin, &volumes, &|| drop(needs::bridges(cluster, node))]);
 }
 
 impl<'a> Rehearsal<'a> {
@@ -63,7 +69,7 @@ impl<'a> Rehearsal<'a> {
 
     fn stages(&mut self, cluster: &Cluster, intent: Intent) -> Result<()> {
         let mut twin = Record { status: Status { dry_run: true, ..Status::default() }, ..self.record.clone() };
-        if twin.name.is_none() && twin.image.is_some() && twin.disks.is_empty() {
+        if twin.is_image_only() {
             self.settle_on(cluster, twin.node()?)?;
             return self.image(cluster, &twin);
         }
@@ -107,6 +113,10 @@ impl<'a> Rehearsal<'a> {
         self.needs.vmid = Some(vm.vmid);
         let node = twin.node.clone().filter(|_| vm.is_new(&mark)).unwrap_or_else(|| vm.node.clone());
         self.settle_on(cluster, &node)?;
+        let survey = cluster.survey(Age::Any)?;
+        if let Some(unknown) = twin.node.as_ref().filter(|wanted| !survey.nodes.contains_key(*wanted)) {
+            say::warn(&twin.label(), format_args!("the cluster has no node {unknown}; the VM is on {}", vm.node));
+        }
         if node != vm.node {
             self.needs.on_vm("VM.Migrate");
         }
@@ -195,6 +205,7 @@ impl<'a> Rehearsal<'a> {
             self.needs.memory_mib = vm.config.memory_mib();
         }
         if let Some(delivery) = twin.delivery().filter(|_| is_unbooted) {
+            addresses::warn_of_far_gateways(twin);
             let medium = self.medium(cluster, twin, delivery);
             if let Some(medium) = self.note(medium) {
                 self.stage(twin, &mut vm, &|record, vm| seed::step(record, vm, &medium));

@@ -36,7 +36,10 @@ fn ensure_disks(record: &mut Record) -> Result<()> {
         return Ok(());
     }
     let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.locate(record)?;
+    let mut vm = cluster.minding_storages(record, |record| {
+        cluster.finish_download(record)?;
+        cluster.locate(record)
+    })?;
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());
     }

@@ -2,37 +2,43 @@
 
 use std::io::{Read, Seek};
 
-use pvepipe_cluster::Cluster;
+use pvepipe_cluster::{Cluster, Download};
 use pvepipe_decide::model::file_names;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Error, Method, Params, Result, Source, Upload};
+use pvepipe_proxmox::{Error, Result, Source, Upload};
 use pvepipe_record::{Code, Failure, Image, Transfer};
 
-/// Gives the image's volume.
-pub fn transfer(cluster: &Cluster, node: &str, image: &Image) -> Result<String> {
+/// `may_leave_early` lets a download go on by itself, unless its end could show a mistake in the record.
+pub fn transfer(cluster: &Cluster, node: &str, image: &Image, may_leave_early: bool) -> Result<Download> {
     let checksum = pvepipe_fetch::checksum(image)?;
+    let from_here = || upload(cluster, node, image, checksum.as_ref()).map(Download::done);
+    let extension = |name: String| name.rsplit('.').next().map(str::to_owned);
+    let keeps_extension = extension(image.source_name()) == extension(image.stored_name());
     // Proxmox unpacks no import, and would take any file that is called `.raw` at its word.
-    let is_as_named = !image.stored_name().ends_with(".raw") || image.source_name().ends_with(".raw");
-    let for_the_node = image.url.as_deref().filter(|_| image.compression().is_none() && is_as_named);
-    match (image.transfer, for_the_node) {
-        (Transfer::Node, None) => {
-            let failure =
-                Failure::new(Code::ImageFailed, "a node can download only a URL of an image that needs no unpacking");
-            Err(failure.hint("leave out `image.transfer`").into())
+    let node_can = image.url.is_some()
+        && image.compression().is_none()
+        && (keeps_extension || !image.stored_name().ends_with(".raw"));
+    if image.transfer == Transfer::Node && !node_can {
+        let failure =
+            Failure::new(Code::ImageFailed, "a node can download only a URL of an image that needs no unpacking");
+        return Err(failure.hint("leave out `image.transfer`").into());
+    }
+    if image.transfer == Transfer::Upload || !node_can {
+        return from_here();
+    }
+    let digest = checksum.as_ref().map(|checksum| (checksum.algorithm.as_str(), checksum.hex.as_str()));
+    match cluster.download(node, image, digest, may_leave_early && keeps_extension && digest.is_none()) {
+        Err(error) if image.transfer == Transfer::Auto && may_work_from_here(&error) => {
+            let cause = &error.failure;
+            say::warn(
+                &image.stored_name(),
+                format_args!("{node} could not download it, so this machine will: {cause}"),
+            );
+            from_here()
         }
-        (Transfer::Node | Transfer::Auto, Some(url)) => match download(cluster, node, image, url, checksum.as_ref()) {
-            Err(error) if image.transfer == Transfer::Auto && may_work_from_here(&error) => {
-                say::warn(
-                    &image.stored_name(),
-                    format_args!("{node} could not download it, so this machine will: {}", error.failure),
-                );
-                upload(cluster, node, image, checksum.as_ref())
-            }
-            other => other,
-        },
-        _ => upload(cluster, node, image, checksum.as_ref()),
+        other => other,
     }
 }
 
@@ -40,44 +46,6 @@ pub fn transfer(cluster: &Cluster, node: &str, image: &Image) -> Result<String> 
 fn may_work_from_here(error: &Error) -> bool {
     error.failure.code == Code::Forbidden
         || ["exit code 4", "exit code 5", "not in qcow2 format"].iter().any(|text| error.says(text))
-}
-
-fn download(cluster: &Cluster, node: &str, image: &Image, url: &str, checksum: Option<&Checksum>) -> Result<String> {
-    let name = image.stored_name();
-    let mut params = Params::from(
-        [("content", "import"), ("filename", &name), ("url", url)].map(|(key, value)| (key.into(), value.into())),
-    );
-    if let Some(checksum) = checksum {
-        params.extend([
-            ("checksum".into(), checksum.hex.clone()),
-            ("checksum-algorithm".into(), checksum.algorithm.as_str().into()),
-        ]);
-    }
-    let _turn = cluster.turn(node, [image.storage()])?;
-    let (mut tries, mut failed) = (cluster.tries(), None);
-    loop {
-        // Another run may be at it, or a killed one, or a call of ours whose answer was lost.
-        cluster.api.let_finish(node, &name)?;
-        if let Some(volume) = cluster.find_image(node, image, Age::fresh())? {
-            return Ok(volume);
-        }
-        failed.take().map_or(Ok(()), |error| tries.again(explained(error, url)))?;
-        say::info(&name, format_args!("{node} is downloading it"));
-        match cluster.api.run(Method::POST, &format!("/nodes/{node}/storage/{}/download-url", image.storage()), &params)
-        {
-            Ok(_) => return Ok(format!("{}:import/{name}", image.storage())),
-            Err(error) => failed = Some(error),
-        }
-    }
-}
-
-fn explained(mut error: Error, url: &str) -> Error {
-    // The task's log repeats the URL, whose query may be a signature.
-    error.failure.message = error.failure.message.replace(url, &pvepipe_fetch::without_secrets(url));
-    if error.failure.code == Code::TaskFailed {
-        error.failure.code = if error.says("checksum mismatch") { Code::ChecksumMismatch } else { Code::ImageFailed };
-    }
-    error
 }
 
 fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checksum>) -> Result<String> {

@@ -6,8 +6,7 @@ use std::io::{self, IsTerminal, Read};
 
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{print_line, say};
-use pvepipe_record::{Record, RecordError, Status};
-use serde::Deserialize;
+use pvepipe_record::{Record, RecordError};
 use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 32 << 20;
@@ -80,9 +79,7 @@ impl Item {
                 record: Record { meta: None, cloud_init: None, ..record },
             },
             Err(failure) => {
-                let name = object.get("name").and_then(Value::as_str).map(str::to_owned);
-                let status = object.get("status").and_then(|status| Status::deserialize(status).ok());
-                let mut record = Record { name, status: status.unwrap_or_default(), ..Record::default() };
+                let mut record = Record::remains_of(&object);
                 // A tool that refused the record has already taken the secrets out of it.
                 let line =
                     if record.status.error.is_some() { Value::Object(object).to_string() } else { String::new() };

@@ -1,6 +1,6 @@
 //! The readable diff: for each VM, each setting's before and after, and when it takes effect.
 
-use pvepipe_record::{Action, Change, Effect, Note, Record};
+use pvepipe_record::{Action, Change, Code, Effect, Note, Record};
 
 use crate::style::{Colour, Style, plain};
 use crate::tally::{Due, Fate, Tally};
@@ -37,7 +37,7 @@ pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
     lines.extend(news.flat_map(|note| note_lines(note, style)));
     let problems = status.error.iter().flat_map(|error| std::iter::once(&error.problem).chain(&error.more));
     // The tool has shown each error with its hint; here it only marks its place.
-    lines.extend(problems.filter(|problem| problem.code != "blocked").map(|problem| {
+    lines.extend(problems.filter(|problem| !problem.is(Code::Blocked)).map(|problem| {
         let first_line = problem.message.lines().next().unwrap_or_default();
         format!("    {} {} [{}]", style.paint(Colour::Red, "error:"), plain(first_line), plain(&problem.code))
     }));

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 
 use clap::Args;
 use pvepipe_filter::{EXIT_FAILED, say};
-use pvepipe_record::{Record, suggestion};
+use pvepipe_record::Record;
 use serde_json::Value;
 
 use crate::batch::{Batch, Object, forget};
@@ -75,14 +75,6 @@ fn problems(records: &[&Record], targets: &[String]) -> Vec<String> {
     let mut problems: Vec<_> = repeated
         .map(|(stack, name)| format!("two records name the VM {name} of the stack {stack}: keep one"))
         .collect();
-    let names: Vec<_> = records.iter().map(|record| record.label()).collect();
-    problems.extend(targets.iter().filter(|target| !names.contains(target)).map(|target| {
-        let remedy = match suggestion(target, names.iter().map(String::as_str)) {
-            _ if names.is_empty() => "there are no records".into(),
-            Some(meant) if names.len() > 10 => format!("did you mean {meant}?"),
-            _ => format!("the records name {}", names[..names.len().min(10)].join(", ")),
-        };
-        format!("the target {target} matches nothing: {remedy}")
-    }));
+    problems.extend(Record::check_targets(records.iter().copied(), targets).err());
     problems
 }

@@ -1,7 +1,7 @@
 //! What becomes of each VM, and how many share each fate.
 
 use clap::ValueEnum;
-use pvepipe_record::{Action, Record};
+use pvepipe_record::{Action, Code, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -20,7 +20,7 @@ impl Fate {
     pub fn of(record: &Record) -> Self {
         let status = &record.status;
         match &status.error {
-            Some(error) if error.problem.code == "blocked" => Self::Blocked,
+            Some(error) if error.problem.is(Code::Blocked) => Self::Blocked,
             Some(_) => Self::Failed,
             None if status.has(Action::Destroy) => Self::Destroy,
             None if status.has(Action::Create) => Self::Add,

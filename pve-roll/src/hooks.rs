@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use pvepipe_filter::input::Objects;
@@ -62,9 +62,10 @@ impl Hooks {
         let unhealthy = |how: String| {
             Failure::new(Code::Unhealthy, format!("{} is not healthy: the health command {how}", record.label()))
         };
-        // One try gets time to finish even when the limit is short.
-        let (tries, whole) = (Backoff::retries(limit), Backoff::polls(limit.max(Duration::from_secs(30))));
+        let (tries, started) = (Backoff::retries(limit), Instant::now());
         loop {
+            // Each try gets time to finish, even the last.
+            let whole = Backoff::polls(limit.saturating_sub(started.elapsed()).max(Duration::from_secs(30)));
             let mut child =
                 spawn(&mut shell(script), record).map_err(|error| unhealthy(format!("cannot be run: {error}")))?;
             let status = loop {

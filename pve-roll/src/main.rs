@@ -56,7 +56,7 @@ fn main() -> ExitCode {
         Kind::Restart => RollKind::Restart,
     };
     Filter::new(TOOL, EXAMPLE, &common).all(|records| {
-        if let Err(failure) = Record::check_targets(records, &targets) {
+        if let Err(failure) = Record::check_targets(&*records, &targets) {
             say::error("", failure);
             std::process::exit(EXIT_USAGE.into());
         }

@@ -116,7 +116,9 @@ impl Roll<'_> {
             twin.status.rolling = true;
             rehearse(&mut twin, &mut down, &|record, vm| roll::take_down(record, vm, self.kind, mark.rebuilds))?;
             rehearse(&mut twin, &mut down, &settings::step)?;
-            let freed = roll::at_stake(record, vm, mark)?;
+            let step = self.step_to_resume(mark, roll::was_backed_out(record, vm, mark)?);
+            let starts_over = step != RollStep::Passed && self.starts_over(record, vm, mark, step);
+            let freed = roll::at_stake(record, vm, mark, starts_over)?;
             twin.status.changes.into_iter().chain(freed).for_each(|change| record.status.add_change(change));
         }
         Ok(())

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use pvepipe_cluster::Cluster;
-use pvepipe_decide::model::{Mark, RollKind, RollStep};
+use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
 use pvepipe_decide::plan::{first_start, origin, roll};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Code, Failure, Note, Power, Record};
 
 use crate::hooks;
@@ -19,7 +20,7 @@ impl Roll<'_> {
     pub fn roll_one(&self, records: &mut [Record], index: usize) -> Blamed<()> {
         let (vm, mark) = blame(index, read(&mut records[index]))?;
         let is_back = blame(index, roll::was_backed_out(&records[index], &vm, &mark))?;
-        let step = self.step_of(&mark).filter(|_| !is_back).unwrap_or(RollStep::Queued);
+        let step = self.step_to_resume(&mark, is_back);
         // One that is down or sick already takes nothing more from the others.
         if step < RollStep::Down || (step == RollStep::Down && vm.is_running()) {
             self.require_others_healthy(records, index)?;
@@ -37,15 +38,21 @@ impl Roll<'_> {
             drained?;
         }
         let record = &mut records[index];
-        // The variables may have changed since the attempt that halted.
-        let is_outdated = match step {
-            RollStep::Down => origin::root_differs(record, &mark),
-            _ => roll::reason(self.kind, record, &vm, &mark).is_some(),
-        };
-        let starts_over = step < RollStep::Down
-            || (self.kind == RollKind::Replace && is_outdated)
-            || (step == RollStep::Up && self.again);
+        let starts_over = self.starts_over(record, &vm, &mark, step);
         blame(index, self.rebuild(record, starts_over).and_then(|()| self.gate(record)))
+    }
+
+    pub fn step_to_resume(&self, mark: &Mark, was_backed_out: bool) -> RollStep {
+        self.step_of(mark).filter(|_| !was_backed_out).unwrap_or(RollStep::Queued)
+    }
+
+    /// Whether the VM is taken down anew. The variables may have changed since an attempt that halted.
+    pub fn starts_over(&self, record: &Record, vm: &Vm, mark: &Mark, step: RollStep) -> bool {
+        let is_outdated = match step {
+            RollStep::Down => origin::root_differs(record, mark),
+            _ => roll::reason(self.kind, record, vm, mark).is_some(),
+        };
+        step < RollStep::Down || (self.kind == RollKind::Replace && is_outdated) || (step == RollStep::Up && self.again)
     }
 
     fn require_others_healthy(&self, records: &mut [Record], index: usize) -> Blamed<()> {
@@ -65,10 +72,8 @@ impl Roll<'_> {
 
     /// Each of two rolls marks its VM before it looks, so at least one of them sees the other and steps back.
     fn require_no_other_roll(&self, records: &mut [Record], index: usize) -> Blamed<()> {
-        let is_busy =
-            |mark: &Mark| mark.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step));
         let Some(other) =
-            read_all(records)?.iter().enumerate().position(|(other, (_, mark))| other != index && is_busy(mark))
+            read_all(records)?.iter().enumerate().position(|(other, (_, mark))| other != index && mark.has_its_turn())
         else {
             return Ok(());
         };
@@ -92,7 +97,7 @@ impl Roll<'_> {
             cluster
                 .converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, Some(RollStep::Up)))?;
         }
-        cluster.start(record, &mut vm)
+        cluster.start(record, &mut vm, Age::fresh())
     }
 
     fn gate(&self, record: &mut Record) -> Result<()> {

@@ -4,7 +4,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Vm, file_names};
 use pvepipe_decide::plan::own_mark;
 use pvepipe_decide::plan::seed::{self, Medium};
-use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::shared::{Age, beside};
 use pvepipe_proxmox::{Result, Source, Upload};
 use pvepipe_record::{Code, Delivery, Effect, Failure, Note, Phase, Record, short_hash};
 use pvepipe_seed::Files;
@@ -14,7 +14,7 @@ use crate::snippets;
 pub fn deliver(record: &mut Record) -> Result<()> {
     let Some(delivery) = record.delivery() else { return Ok(()) };
     let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.locate(record)?;
+    let mut vm = cluster.minding_storages(record, |record| cluster.locate(record))?;
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());
     }
@@ -99,7 +99,12 @@ fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&st
         return Ok((volume, false));
     }
     let upload = Upload { content: "iso", file_name: &file_name, source: Source::Bytes(&iso) };
-    let volume = if record.status.dry_run { planned } else { cluster.upload(&vm.node, &storage.id, upload, name)? };
+    // The listing is for finding leftovers afterwards.
+    let list = || drop(cluster.files(&vm.node, &storage.id, "iso", Age::Any));
+    let volume = match record.status.dry_run {
+        true => planned,
+        false => beside(list, || cluster.upload(&vm.node, &storage.id, upload, name))?,
+    };
     if !storage.shared {
         let note =
             Note::new("seed", format!("is on {}, which is not shared, so the VM cannot migrate with it", storage.id));

@@ -48,12 +48,16 @@ fn write(place: &Snippet, name: &str, text: &str) -> io::Result<()> {
     let (path, partial) =
         (format!("{}/{name}", place.dir()), format!("{}/.{name}.{:08x}", place.dir(), fastrand::u32(..)));
     let Some(destination) = &place.ssh else {
-        return std::fs::write(&partial, text).and_then(|()| std::fs::rename(&partial, path));
+        let written = std::fs::write(&partial, text).and_then(|()| std::fs::rename(&partial, path));
+        return written.inspect_err(|_| drop(std::fs::remove_file(&partial)));
     };
     let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(io::Error::other);
     let (path, partial) = (quote(&path)?, quote(&partial)?);
     // A connection that drops looks like the end of the input, so the length is checked.
-    let script = format!("cat > {partial} && [ $(wc -c < {partial}) -eq {} ] && mv {partial} {path}", text.len());
+    let script = format!(
+        "cat > {partial} && [ $(wc -c < {partial}) -eq {} ] && mv {partial} {path} || {{ rm -f {partial}; false; }}",
+        text.len()
+    );
     let mut ssh = Command::new("ssh");
     ssh.args([
         "-o",

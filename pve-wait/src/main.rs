@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
+use pvepipe_cluster::Cluster;
 use pvepipe_filter::{Filter, cli, say};
 use pvepipe_record::{Code, Failure, Power, Record};
 
@@ -26,7 +27,8 @@ const PAUSE_WHEN_DENIED: Duration = Duration::from_secs(10);
 
 /// Wait until each guest answers SSH and its cloud-init has finished
 ///
-/// Failed, dry and stopped records pass through. ssh's own configuration and agent supply the key.
+/// Failed, dry and stopped records pass through. ssh's own configuration and agent supply the key. A guest
+/// without a static address or an `ssh_endpoint` is found through its QEMU guest agent.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLE)]
 struct Cli {
@@ -58,10 +60,21 @@ fn main() -> ExitCode {
     })
 }
 
-fn wait(record: &Record, timeout: Duration) -> Result<Report, Failure> {
+/// A lease may have changed since it was last reported, so the agent is asked whenever it can be.
+fn learn_address(record: &mut Record, timeout: Duration) -> Result<(), Failure> {
+    let is_known =
+        record.ssh_endpoint.is_some() || record.nics.iter().any(|nic| nic.static_addresses().next().is_some());
+    if !is_known && record.status.vmid.is_some() && Cluster::is_configured() {
+        record.status.address = Cluster::for_record(record)?.await_address(record, timeout)?;
+    }
+    Ok(())
+}
+
+fn wait(record: &mut Record, timeout: Duration) -> Result<Report, Failure> {
+    let start = Instant::now();
+    learn_address(record, timeout)?;
     let (name, guest) = (record.label(), Destination::of(record)?);
     say::info(&name, format_args!("waiting for SSH at {guest}"));
-    let start = Instant::now();
     let deadline = start + timeout;
     let (mut last, mut first_denied) = (Answer::Silent("no answer".into()), None);
     while let Some(answer) = ask(&guest, deadline)? {

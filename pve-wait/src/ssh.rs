@@ -33,7 +33,10 @@ impl Destination {
             (None, Some(address)) => (address.to_string(), 22),
             (None, None) => {
                 return Err(Failure::new(Code::InvalidRecord, "cannot wait for a guest that has no static address")
-                    .hint("give a DHCP guest an `ssh_endpoint`, such as its DNS name, or do without waiting"));
+                    .hint(
+                        "give a DHCP guest an `ssh_endpoint`, such as its DNS name; or run the guest agent in it, set \
+                           `options.agent`, and export PROXMOX_VE_*",
+                    ));
             }
         };
         let name = record.name()?.to_ascii_lowercase();

@@ -72,6 +72,7 @@ fn the_tool_and_the_shell_reach_a_guest_alike() {
         (guest("Web1"), "-oHostKeyAlias=web1.ab12.pvepipe -p2250 -- 127.0.0.1 sh"),
         (at("[::1]:23"), "=30 -p23 -- ::1 sh"),
         (at("::1"), "=30 -p22 -- ::1 sh"),
+        (json!({"name": "a", "status": {"address": "127.0.0.8"}}), "=30 -p22 -- 127.0.0.8 sh"),
         (at("localhost"), "=30 -p22 -- localhost sh"),
         (
             json!({"name": "a", "nics": [{}, {"address": "dhcp", "address6": "::1/64"}], "cloud_init": {"user": "me"}}),

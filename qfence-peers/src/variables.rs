@@ -51,9 +51,7 @@ impl Variables {
             let cause = error.inner().to_string();
             match error.path().to_string() {
                 path if path == "." => cause,
-                // serde would quote the value.
-                path if pvepipe_record::ssh_keys::is_private(&cause) => format!("{path}: holds a private key"),
-                path => format!("{path}: {cause}"),
+                path => format!("{path}: {}", pvepipe_record::without_value(&cause)),
             }
         })
     }

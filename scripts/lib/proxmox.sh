@@ -8,7 +8,7 @@ preflight() {
 converge() {
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
   preflight "${adopt[@]}" ${owns_stack:+--orphans} |
-    stage image pve-image "${common[@]}" |
+    stage image pve-image --no-wait "${common[@]}" |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |
     stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |
     stage disk pve-disk "${common[@]}" |

@@ -21,7 +21,7 @@ guest_ssh_arguments() {
         def endpoint:
             capture("^\\[(?<host>.*)\\](:(?<port>[0-9]+))?$") // capture("^(?<host>[^:]*):(?<port>[0-9]+)$") // {host: .};
         (.ssh_endpoint // first(.nics[]? | .address, .address6 | strings | select(contains("/")) | split("/")[0])
-            // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
+            // .status.address // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
             | endpoint) as $to
         | "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-oCheckHostIP=no", "-oControlPath=none",
             "-oConnectTimeout=30", "-oServerAliveInterval=30",

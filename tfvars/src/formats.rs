@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use pvepipe_record::{Address, names, ssh_keys};
+use pvepipe_record::{Address, Qfence, names, ssh_keys, url};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -18,6 +18,9 @@ pub enum Format {
     User,
     SshKeys,
     SshEndpoint,
+    GitUrl,
+    MirrorUrl,
+    UrlOrPath,
 }
 
 impl Format {
@@ -42,10 +45,10 @@ impl Format {
             Self::Stack => names::stack(text),
             Self::User => names::user(text),
             Self::SshEndpoint => names::ssh_endpoint(text).map(drop),
-            Self::SshKeys => {
-                ssh_keys::check(text)?;
-                holds(!ssh_keys::lines(&[text.into()]).is_empty(), "holds no key: give the line from your .pub file")
-            }
+            Self::GitUrl => Qfence::check_repo_url(text),
+            Self::MirrorUrl => Qfence::check_mirror(text),
+            Self::UrlOrPath => url::check_no_login(text),
+            Self::SshKeys => return ssh_keys::check(text),
         };
         verdict.map_err(String::from)
     }

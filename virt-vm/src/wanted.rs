@@ -127,13 +127,7 @@ fn gateway(nics: &[Nic]) -> Result<Option<Ipv4Net>, Failure> {
 fn rendered(record: &Record) -> Result<Option<Rendered>, Failure> {
     match record.delivery() {
         None => Ok(None),
-        Some(Delivery::Iso) => {
-            let rendered = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.rendered.clone());
-            let current = rendered.filter(|rendered| rendered.of == record.first_boot_hash());
-            current
-                .map(Some)
-                .ok_or_else(|| Failure::new(Code::NotRendered, "its cloud-init is not rendered as it now is"))
-        }
+        Some(Delivery::Iso) => record.rendered().cloned().map(Some),
         Some(_) => Err(invalid("on libvirt, cloud-init reaches the guest only on an ISO")
             .hint(r#"set "cloud_init": {"delivery": "iso"} before ci-render"#)),
     }

@@ -4,7 +4,7 @@ use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::clone_route::{self, Route};
 use pvepipe_decide::plan::{birth, origin, own_mark};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::shared::{Age, beside, side_by_side};
 use pvepipe_record::{Action, CloneOptions, Code, Failure, Record, Status, Template};
 
 use crate::create::Creation;
@@ -80,7 +80,11 @@ impl Cluster {
             return Err(Failure::new(Code::BadTemplate, format!("{wanted} is a container, not a VM")).into());
         }
         survey.require_online(&guest.node).map_err(|failure| failure.context(format_args!("template {wanted}")))?;
-        let vm = self.bystander(&guest.node, guest.vmid)?.ok_or_else(missing)?;
+        // Whoever asks for a template goes on to ask how a clone gets from its storages to those of the record's node.
+        let nodes =
+            [Some(&guest.node), record.node.as_ref()].into_iter().flatten().filter(|node| survey.is_online(node));
+        let list_storages = || drop(side_by_side(nodes, 2, |node| self.storages(node)));
+        let vm = beside(list_storages, || self.bystander(&guest.node, guest.vmid))?.ok_or_else(missing)?;
         if !vm.is_template() {
             let failure = Failure::new(Code::BadTemplate, format!("VM {} is not a template", vm.vmid));
             return Err(failure

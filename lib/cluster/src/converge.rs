@@ -8,7 +8,7 @@ use pvepipe_record::{Action, Code, Failure, Record};
 
 use crate::Cluster;
 use crate::read::locked;
-use crate::search::to_preview;
+use crate::status::to_preview;
 
 impl Cluster {
     /// Writes what `planner` asks for until it asks for no more. Each write carries the digest of the read that it was
@@ -30,9 +30,7 @@ impl Cluster {
                 record.status.preview = Some(to_preview(vm));
                 break;
             } else if vm.config.in_force("digest").is_none() {
-                let power = vm.power;
-                self.reread(vm)?;
-                vm.power = power;
+                self.reread_config(vm)?;
             } else if done.iter().filter(|earlier| *earlier == write).count() > 1 {
                 return Err(Failure::new(
                     Code::Conflict,
@@ -44,7 +42,7 @@ impl Cluster {
                 tries.again(error)?;
                 if is_lost {
                     step.report_changes(&mut record.status);
-                    self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+                    self.let_tasks_finish(vm)?;
                 }
                 self.reread(vm)?;
             } else {
@@ -55,9 +53,7 @@ impl Cluster {
                 // holds as pending.
                 write.predict(vm);
                 if matches!(planned, Write::Resize { .. }) || (vm.is_running() && !step.changes.is_empty()) {
-                    let power = vm.power;
-                    self.reread(vm)?;
-                    vm.power = power;
+                    self.reread_config(vm)?;
                 }
             }
         }

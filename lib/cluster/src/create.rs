@@ -8,7 +8,7 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
 use pvepipe_record::{Action, Change, Code, Failure, Note, Power, Record};
 
-use crate::search::to_preview;
+use crate::status::to_preview;
 use crate::{Cluster, Found, Search, not_ours};
 
 /// The call that creates a VM with a given VMID.
@@ -145,9 +145,7 @@ impl Cluster {
     fn bring_to_its_node(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
         let mut tries = self.tries();
         while let Some(target) = record.node.clone().filter(|node| *node != vm.node) {
-            if vm.power.is_none() {
-                self.read_power(vm)?;
-            }
+            self.power(vm)?;
             if !vm.is_new(&own_mark(record, vm)?) {
                 break;
             }
@@ -169,7 +167,7 @@ impl Cluster {
             let outcome = self.api.run(Method::POST, &format!("{}/migrate", vm.path()), &params);
             drop(turn);
             if outcome.as_ref().is_err_and(|error| error.retry == Retry::Lost) {
-                self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+                self.let_tasks_finish(vm)?;
             }
             // A task can fail after the VM has moved, and another run may have moved it: where it is decides.
             vm.node.clone_from(&target);

@@ -19,14 +19,14 @@ impl Cluster {
             Found::Unmarked(vm) => {
                 return Err(not_ours(record, &vm).hint("it was left alone; to destroy it, adopt it first").into());
             }
-            Found::Absent(_) => {}
+            Found::Absent(_) => say::info(&record.label(), format_args!("is not there, in stack {}", record.stack())),
         }
         spares.into_iter().try_for_each(|spare| self.remove_spare(record, spare))?;
         self.remove_scratch(record)?;
         self.remove_seeds(record, Age::Any, &file_names::is_seed_of)?;
         let status = &mut record.status;
         if !status.dry_run {
-            (status.phase, status.power, status.instance) = (None, None, None);
+            (status.phase, status.power, status.instance, status.address) = (None, None, None, None);
         }
         Ok(())
     }
@@ -110,11 +110,18 @@ impl Cluster {
                 Err(error) => error,
             };
             if error.retry == Retry::Lost {
-                self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+                self.let_tasks_finish(&vm)?;
             }
             // VMIDs are reused, so a second call could hit this VM's successor.
-            let is_same = |again: &Vm| again.config.uuid() == vm.config.uuid() && again.mark_for(record).is_some();
+            let is_ours = |again: &Vm| again.mark_for(record).is_some();
+            let is_same =
+                |again: &Vm| again.config.uuid() == vm.config.uuid() && (vm.config.uuid().is_some() || is_ours(again));
             let Some(again) = self.read_settled(&vm.node, vm.vmid, |_| false)?.filter(is_same) else { return Ok(()) };
+            if !is_ours(&again) {
+                return Err(
+                    Failure::new(Code::Conflict, format!("VM {} lost its mark meanwhile, and stays", vm.vmid)).into()
+                );
+            }
             tries.again(error)?;
             vm = again;
         }

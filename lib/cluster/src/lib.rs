@@ -1,17 +1,21 @@
 //! Carries out on a cluster what `pvepipe-decide` decides: read, plan, write with the digest of that read, and look
 //! again whenever the outcome is in doubt.
 
+mod agent;
 mod cloning;
 mod converge;
 mod create;
 mod destroy;
+mod download;
 mod loose;
 mod permissions;
 mod power;
 mod read;
 mod search;
+mod status;
 mod storage;
 mod survey;
+mod template;
 
 use std::process;
 use std::sync::OnceLock;
@@ -23,6 +27,7 @@ use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
 pub use cloning::scratch_for;
+pub use download::Download;
 pub use permissions::{Permissions, role};
 pub use power::SHUTDOWN_SECONDS;
 pub use search::{Found, Search, not_ours};
@@ -39,6 +44,8 @@ pub struct Cluster {
     permissions: Memo<(), Permissions>,
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
+    /// By task.
+    downloads: Memo<String, ()>,
     seed_users: Memo<String, Vec<(u32, String)>>,
     /// Templates and neighbours, which many records look at and none changes.
     bystanders: Memo<u32, Option<Vm>>,
@@ -62,13 +69,19 @@ impl Cluster {
                 permissions: Memo::default(),
                 storages: Memo::default(),
                 files: Memo::default(),
+                downloads: Memo::default(),
                 seed_users: Memo::default(),
                 bystanders: Memo::default(),
             }
         })
     }
 
-    /// The same, for work on a record, which must not be from another cluster.
+    /// For a tool that can do without a cluster.
+    pub fn is_configured() -> bool {
+        Api::from_environment().is_ok()
+    }
+
+    /// [`Self::get`], for work on a record, which must not be from another cluster.
     pub fn for_record(record: &mut Record) -> Result<&'static Self> {
         let cluster = Self::get();
         match (&record.status.endpoint, cluster.api.endpoint()) {

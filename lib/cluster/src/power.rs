@@ -16,14 +16,13 @@ use crate::{Cluster, Found, Search};
 pub const SHUTDOWN_SECONDS: u32 = 120;
 
 impl Cluster {
-    pub fn start(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
+    /// `made` is a moment by which the VM was whole.
+    pub fn start(&self, record: &mut Record, vm: &mut Vm, made: Age) -> Result<()> {
         let was_new = own_mark(record, vm)?.phase == Phase::New;
         if was_new {
-            self.be_the_only_one(record, vm)?;
+            self.be_the_only_one(record, vm, made)?;
         }
-        if vm.power.is_none() {
-            self.read_power(vm)?;
-        }
+        self.power(vm)?;
         if vm.is_running() && own_mark(record, vm)?.phase != Phase::Done {
             record.status.add_change(Change::set("mark", None, "has booted"));
         }
@@ -48,15 +47,16 @@ impl Cluster {
 
     /// Before a first start, looks for twins that a race has left. Whoever looks second sees the other, and a loser is
     /// marked as such by digest before the winner goes on, so two are never started.
-    pub fn be_the_only_one(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
+    pub(crate) fn be_the_only_one(&self, record: &mut Record, vm: &mut Vm, mut made: Age) -> Result<()> {
         if record.status.dry_run {
             return Ok(());
         }
         let mut tries = self.tries();
         loop {
-            let Search { found, spares } = self.search(record, Age::fresh())?;
+            let Search { found, spares } = self.search(record, made)?;
             if let Err(error) = spares.into_iter().try_for_each(|spare| self.remove_spare(record, spare)) {
                 tries.again(error)?;
+                made = Age::fresh();
                 continue;
             }
             return match found {
@@ -88,9 +88,7 @@ impl Cluster {
 
     /// A clean shutdown, then a hard stop if the guest has not obeyed within `seconds`.
     pub fn stop(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
-        if vm.power.is_none() {
-            self.read_power(vm)?;
-        }
+        self.power(vm)?;
         if vm.is_running() {
             if !record.status.dry_run {
                 self.switch_off(record, vm, seconds)?;
@@ -142,7 +140,7 @@ impl Cluster {
                 },
             };
             if error.retry == Retry::Lost {
-                self.api.let_finish(&vm.node, &vm.vmid.to_string())?;
+                self.let_tasks_finish(vm)?;
             }
             self.reread(vm)?;
             if self.read_power(vm)? == wanted {

@@ -2,7 +2,7 @@
 
 use pvepipe_decide::model::{Config, Vm};
 use pvepipe_filter::say;
-use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::shared::{Age, beside};
 use pvepipe_proxmox::{Error, Result, Retry};
 use pvepipe_record::{Code, Failure, Power};
 use serde::Deserialize;
@@ -43,6 +43,14 @@ impl Cluster {
         // Proxmox masks the password differently in the two places, which is no change.
         vm.config.pending.remove("cipassword");
         Ok(Some(vm))
+    }
+
+    /// The same, with both reads at once. The power stays unknown if its read fails.
+    pub(crate) fn read_with_power(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
+        let mut power = None;
+        let path = format!("/nodes/{node}/qemu/{vmid}");
+        let vm = beside(|| power = self.power_at(&path).ok(), || self.read_on(node, vmid))?;
+        Ok(vm.map(|vm| Vm { power, ..vm }))
     }
 
     /// Looks on `node` first. `None` means that the VM is gone.
@@ -90,16 +98,37 @@ impl Cluster {
         Ok(())
     }
 
+    /// Reads the config again, where nothing has happened that would start or stop the VM.
+    pub(crate) fn reread_config(&self, vm: &mut Vm) -> Result<()> {
+        let power = vm.power;
+        self.reread(vm)?;
+        vm.power = power;
+        Ok(())
+    }
+
+    /// Whether the VM runs, which is read only if it is not known.
+    pub(crate) fn power(&self, vm: &mut Vm) -> Result<Power> {
+        vm.power.map_or_else(|| self.read_power(vm), Ok)
+    }
+
     pub fn read_power(&self, vm: &mut Vm) -> Result<Power> {
         let mut tries = self.tries();
-        let runtime: Runtime = loop {
-            match self.api.get(&format!("{}/status/current", vm.path()), &[]) {
-                Ok(runtime) => break runtime,
+        loop {
+            match self.power_at(&vm.path()) {
+                Ok(power) => return Ok(*vm.power.insert(power)),
                 Err(error) => tries.again(error)?,
             }
             self.reread(vm)?;
-        };
-        Ok(*vm.power.insert(if runtime.status == "stopped" { Power::Stopped } else { Power::Running }))
+        }
+    }
+
+    fn power_at(&self, vm_path: &str) -> Result<Power> {
+        let runtime: Runtime = self.api.get(&format!("{vm_path}/status/current"), &[])?;
+        Ok(if runtime.status == "stopped" { Power::Stopped } else { Power::Running })
+    }
+
+    pub(crate) fn let_tasks_finish(&self, vm: &Vm) -> Result<()> {
+        self.api.let_finish(&vm.node, &vm.vmid.to_string()).map(drop)
     }
 
     /// A template or a neighbour, read once for all records.

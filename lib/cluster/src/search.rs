@@ -1,11 +1,11 @@
 //! Finds a record's VM without a state file. "I cannot tell" is an error here, and never "absent".
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use pvepipe_decide::model::{Config, Vm, stack_tag, vmid};
+use pvepipe_decide::model::{Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure, Note, Phase, Record};
+use pvepipe_record::{Code, Failure, Phase, Record};
 
 use crate::{Cluster, Guest, Survey};
 
@@ -100,22 +100,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// The VM that `status` points at, if that is still the record's, or what a dry run has made of it.
-    pub(crate) fn hinted(&self, record: &Record) -> Result<Option<Vm>> {
-        let status = &record.status;
-        let (Some(node), Some(vmid), Some(_)) = (&status.node, status.vmid, status.phase) else { return Ok(None) };
-        if let Some(current) = status.preview.clone().filter(|_| status.dry_run) {
-            return Ok(Some(from_preview(node, vmid, current, record)));
-        }
-        let vm = match self.read_on(node, vmid) {
-            Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Refused) => None,
-            other => other?,
-        };
-        Ok(vm.filter(|vm| !vm.is_in_flux() && vm.mark_for(record).is_some_and(|mark| !mark.spare)))
-    }
-
     /// Searches a survey that is at hand, and a newer one before it gives up.
-    pub fn search_to_be_sure(&self, record: &Record) -> Result<Search> {
+    pub(crate) fn search_to_be_sure(&self, record: &Record) -> Result<Search> {
         let now = Age::fresh();
         match self.search(record, Age::Any)? {
             search @ Search { found: Found::Ours(_), .. } => Ok(search),
@@ -143,47 +129,6 @@ impl Cluster {
         Self::report(record, &vm);
         Ok(vm)
     }
-
-    /// Whether a roll has the VM, and this is not its command. Then the VM is reported and left alone.
-    pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
-        let roll =
-            vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling).and_then(|mark| mark.roll);
-        if let Some(roll) = roll {
-            let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
-            record.status.add_note(note.hint(format!("run {} again", roll.kind)));
-        }
-        roll.is_some()
-    }
-
-    /// Tells later stages where the VM is.
-    pub fn report(record: &mut Record, vm: &Vm) {
-        let mark = vm.mark_for(record);
-        let status = &mut record.status;
-        (status.vmid, status.node, status.power) = (Some(vm.vmid), Some(vm.node.clone()), vm.power.or(status.power));
-        status.phase = mark.as_ref().map(|mark| mark.phase);
-        // A VM that is only planned has no identity yet.
-        status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
-    }
-}
-
-/// Pending values travel in a preview under keys that no setting has.
-const PENDING: &str = "pending:";
-
-pub(crate) fn to_preview(vm: &Vm) -> BTreeMap<String, String> {
-    let pending =
-        vm.config.pending.iter().map(|(key, value)| (format!("{PENDING}{key}"), value.clone().unwrap_or_default()));
-    vm.config.current.clone().into_iter().chain(pending).collect()
-}
-
-fn from_preview(node: &str, vmid: u32, preview: BTreeMap<String, String>, record: &Record) -> Vm {
-    let mut config = Config::default();
-    for (key, value) in preview {
-        match key.strip_prefix(PENDING) {
-            Some(key) => drop(config.pending.insert(key.into(), Some(value).filter(|value| !value.is_empty()))),
-            None => drop(config.current.insert(key, value)),
-        }
-    }
-    Vm { node: node.into(), vmid, config, power: record.status.power }
 }
 
 /// Of twins, the one that has been started wins, else the lowest VMID. Every run comes to the same choice.

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use pvepipe_decide::model::{Storage, Storages, file_names};
+use pvepipe_decide::model::{Storage, Storages, Vm, file_names};
 use pvepipe_decide::plan::seed;
-use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
+use pvepipe_proxmox::shared::{Age, Turn, beside, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Image, Note, Record};
+use pvepipe_record::{Action, Change, Delivery, Image, Note, Phase, Record};
 use serde::Deserialize;
 
-use crate::Cluster;
 use crate::loose::Loose;
+use crate::{Cluster, Guest};
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -56,6 +56,15 @@ impl Cluster {
             all.sort_by(|a, b| a.id.cmp(&b.id));
             Ok(Storages { node: node.into(), all })
         })
+    }
+
+    /// Runs `job`. Meanwhile, for a new VM that needs a file, lists the storages of its node.
+    pub fn minding_storages<T>(&self, record: &mut Record, job: impl FnOnce(&mut Record) -> T) -> T {
+        let needs_file = record.image.is_some() || record.delivery().is_some_and(|by| by != Delivery::Native);
+        match record.status.node.clone().filter(|_| needs_file && record.status.phase == Some(Phase::New)) {
+            Some(node) => beside(|| drop(self.storages(&node)), || job(record)),
+            None => job(record),
+        }
     }
 
     /// Where the record's seed ISO goes on this node.
@@ -108,7 +117,7 @@ impl Cluster {
     /// An upload's copy is a task without an id, on whichever node serves the API.
     pub fn let_uploads_finish(&self) -> Result<()> {
         let listing = self.listing(Age::Any)?;
-        side_by_side(listing.online_nodes(), 8, |node| self.api.let_finish(node, "")).into_iter().collect()
+        side_by_side(listing.online_nodes(), 8, |node| self.api.let_finish(node, "").map(drop)).into_iter().collect()
     }
 
     /// Uploads a file under a name from `name`, which must never give one twice, and gives its volume.
@@ -138,6 +147,11 @@ impl Cluster {
         let storage = volume.split(':').next().unwrap_or_default();
         let survey = self.survey(Age::Any)?;
         let is_shared = self.storages(node)?.is_shared(storage);
+        if let Some(Guest { vmid, node, .. }) = survey.vms().find(|guest| is_shared && !survey.is_online(&guest.node)) {
+            let note = Note::new("seed", format!("{volume} stays, as VM {vmid} on the offline {node} may use it"));
+            record.status.add_note(note.hint(format!("run this again when {node} is back")));
+            return Ok(());
+        }
         for reaching in survey.online_nodes().filter(|other| is_shared || *other == node) {
             let users = self.seed_users(reaching)?;
             if let Some((vmid, _)) = users
@@ -165,8 +179,9 @@ impl Cluster {
         self.seed_users.get(node.into(), Age::Any, || {
             let survey = self.survey(Age::Any)?;
             let lines = side_by_side(survey.vms().filter(|guest| guest.node == node), 8, |guest| {
-                let settings =
-                    self.read_on(node, guest.vmid)?.into_iter().flat_map(|vm| vm.config.current.into_values());
+                let settings = self.read_on(node, guest.vmid)?.into_iter().flat_map(|Vm { config, .. }| {
+                    config.current.into_values().chain(config.pending.into_values().flatten())
+                });
                 Ok(settings.filter(|line| file_names::names_a_seed(line)).map(|line| (guest.vmid, line)).collect())
             });
             Ok(lines.into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat())

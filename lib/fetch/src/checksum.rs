@@ -81,7 +81,9 @@ pub fn checksum(image: &Image) -> Result<Option<Checksum>, Failure> {
         return Checksum::new(tag, digits).map(Some).ok_or_else(refusal);
     }
     let found = read_sums(given, &image.stored_name()).and_then(|sums| look_up(&sums, &image.source_name()));
-    found.map(Some).map_err(|failure| failure.context(format_args!("the SUMS file {}", http::without_secrets(given))))
+    found.map(Some).map_err(|failure| {
+        failure.context(format_args!("the SUMS file {}", pvepipe_record::url::without_secrets(given)))
+    })
 }
 
 fn read_sums(source: &str, subject: &str) -> Result<String, Failure> {

@@ -28,14 +28,6 @@ pub(crate) enum Fault {
     Permanent(Failure),
 }
 
-/// The URL as messages show it: a query may hold a signature, and the host part a login.
-pub fn without_secrets(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
-    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
-    let host_start = rest.split('/').next().and_then(|host| host.rfind('@')).map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host_start..])
-}
-
 /// Gives `consume` the body and its length, from the start again after a fault that may pass.
 pub(crate) fn get<T>(
     url: &str,
@@ -149,10 +141,5 @@ mod tests {
             assert_eq!(failure.message, "the server did not answer in time (tried 2 times)");
             drop(server);
         }
-    }
-
-    #[test]
-    fn logins_and_queries_are_not_shown() {
-        assert_eq!(without_secrets("https://me:p@ss@h:1/a@b/c.img?sig=x#y"), "https://h:1/a@b/c.img");
     }
 }

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use pvepipe_record::{Code, Failure, Image};
 
 pub use checksum::{Algorithm, Checksum, checksum};
-pub use http::without_secrets;
 pub use progress::{Progress, progress};
+use pvepipe_record::url::without_secrets;
 use sniff::Content;
 pub use sniff::Format;
 

@@ -5,7 +5,9 @@
 pub mod cli;
 mod envelope;
 pub mod input;
+mod manual;
 mod run;
 pub mod say;
+mod secrets;
 
 pub use run::{EXIT_FAILED, EXIT_USAGE, Filter, print_line};

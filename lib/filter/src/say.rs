@@ -7,7 +7,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock};
 
-use pvepipe_record::Problem;
+use pvepipe_record::{Code, Problem};
 
 #[derive(Default)]
 struct Voice {
@@ -69,7 +69,7 @@ pub fn error(subject: &str, text: impl Display) {
 /// An error with its code, and its remedy on the next line. One that many records share is shown once.
 pub fn problem(subject: &str, problem: &Problem) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SHOWN.lock().is_ok_and(|mut shown| !shown.insert(problem.message.clone())) && problem.code != "invalid_record" {
+    if SHOWN.lock().is_ok_and(|mut shown| !shown.insert(problem.message.clone())) && !problem.is(Code::InvalidRecord) {
         return;
     }
     let error = lines(subject, Some(("error", 31)), format_args!("{} [{}]", problem.message, problem.code));

@@ -46,11 +46,16 @@ impl Backoff {
 
     /// Sleeps, or gives `false` when the time is up.
     pub fn pause(&self) -> bool {
+        self.pause_from(Instant::now())
+    }
+
+    /// The same, but the time since `last_try` counts as part of the pause: on a slow link, asking is pause enough.
+    pub(crate) fn pause_from(&self, last_try: Instant) -> bool {
         let spent = self.started.elapsed();
         let Some(left) = self.limit.checked_sub(spent) else { return false };
         // Jitter keeps runs that collided from colliding again.
         let pause = (spent / self.divisor).clamp(Self::SHORTEST, Self::LONGEST).mul_f32(0.6 + 0.4 * fastrand::f32());
-        thread::sleep(pause.min(left));
+        thread::sleep(pause.saturating_sub(last_try.elapsed()).min(left));
         true
     }
 }

@@ -136,6 +136,14 @@ pub fn read_ahead<const N: usize>(reads: [&(dyn Fn() + Sync); N]) {
     side_by_side(reads, N, |read| read());
 }
 
+/// Gives the result of `own`, and runs `extra` meanwhile if a thread is to be had.
+pub fn beside<T>(extra: impl FnOnce() + Send, own: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let _ = thread::Builder::new().spawn_scoped(scope, extra);
+        own()
+    })
+}
+
 /// Maps over `items` on up to `threads` threads, and keeps their order.
 pub fn side_by_side<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,

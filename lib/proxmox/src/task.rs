@@ -17,6 +17,8 @@ const POLL_SPACING: Duration = Duration::from_millis(10);
 /// From this many tasks on a node, one listing is asked about them all. That costs each task one more call at its end.
 const MANY: usize = 4;
 
+const SOON: Duration = Duration::from_secs(10);
+
 /// A task that succeeded, with the warnings in its log.
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -48,7 +50,45 @@ struct LogLine {
     t: String,
 }
 
+/// What a task's id says.
+struct Task<'a> {
+    /// Where it runs, which need not be the node that was asked.
+    node: &'a str,
+    kind: &'a str,
+    about: &'a str,
+    path: String,
+}
+
+impl<'a> Task<'a> {
+    fn of(upid: &'a str) -> Result<Self> {
+        let ["UPID", node, _, _, _, kind, about, ..] = upid.split(':').collect::<Vec<_>>()[..] else {
+            return Err(Failure::new(Code::NotProxmox, format!("{upid:?} is no task id")).into());
+        };
+        Ok(Self { node, kind, about, path: format!("/nodes/{}/tasks/{}", segment(node), segment(upid)) })
+    }
+}
+
 impl Api {
+    /// Sends a write that starts a task, and gives the task's id.
+    pub fn begin(&self, method: Method, path: &str, params: &Params) -> Result<String> {
+        self.call(method, path, params)
+    }
+
+    /// Whether a running task soon logs a line that holds `text`.
+    pub fn soon_logs(&self, upid: &str, text: &str) -> Result<bool> {
+        let (task, _awaited) = (Task::of(upid)?, Awaited::new(upid));
+        let backoff = Backoff::retries(SOON.min(self.patience.task));
+        while backoff.pause() {
+            let log = self.log(&task.path);
+            if log.last().is_some_and(|line| line.starts_with("TASK ")) {
+                break;
+            } else if log.iter().any(|line| line.contains(text)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Sends a write, and waits for its task if it started one.
     pub fn run(&self, method: Method, path: &str, params: &Params) -> Result<Outcome> {
         match self.call::<Option<String>>(method, path, params)? {
@@ -58,15 +98,12 @@ impl Api {
     }
 
     pub fn wait(&self, upid: &str) -> Result<Outcome> {
-        // The task runs on the node in its id, which need not be the node that was asked.
-        let ["UPID", node, _, _, _, kind, ..] = upid.split(':').collect::<Vec<_>>()[..] else {
-            return Err(Failure::new(Code::NotProxmox, format!("{upid:?} is no task id")).into());
-        };
-        let path = format!("/nodes/{}/tasks/{}", segment(node), segment(upid));
+        let Task { node, kind, path, .. } = Task::of(upid)?;
         let _awaited = Awaited::new(upid);
         let backoff = Backoff::task_polls(self.patience.task);
-        let mut looked = Instant::now();
-        while backoff.pause() {
+        let (mut looked, mut asked) = (Instant::now(), Instant::now());
+        while backoff.pause_from(asked) {
+            asked = Instant::now();
             let listed = (Awaited::count_on(node) >= MANY).then(|| self.is_listed(node, upid, looked)).flatten();
             looked = Instant::now();
             match listed {
@@ -98,20 +135,23 @@ impl Api {
 
     /// Waits for the tasks that run on a node about one thing: a VMID, or a download's file name. They may be from a
     /// call whose answer was lost, or from a run that was killed. Their results are read off the cluster afterwards.
-    pub fn let_finish(&self, node: &str, id: &str) -> Result<()> {
-        for task in self.active_tasks(node)?.iter().filter(|task| task.endtime.is_none()) {
-            let ["UPID", _, _, _, _, kind, about, ..] = task.upid.split(':').collect::<Vec<_>>()[..] else { continue };
-            // A console stays open for as long as somebody watches it.
-            let is_work = ["qm", "ha", "resize", "download", "imgcopy"].iter().any(|start| kind.starts_with(start));
-            if is_work
-                && about == id
-                && let Err(error) = self.wait(&task.upid)
+    /// Gives whether there were any.
+    pub fn let_finish(&self, node: &str, id: &str) -> Result<bool> {
+        // A console stays open for as long as somebody watches it.
+        let is_work =
+            |kind: &str| ["qm", "ha", "resize", "download", "imgcopy"].iter().any(|start| kind.starts_with(start));
+        let mut tasks = self.active_tasks(node)?;
+        tasks.retain(|listed| {
+            listed.endtime.is_none() && Task::of(&listed.upid).is_ok_and(|task| task.about == id && is_work(task.kind))
+        });
+        for task in &tasks {
+            if let Err(error) = self.wait(&task.upid)
                 && error.failure.code == Code::Timeout
             {
                 return Err(error);
             }
         }
-        Ok(())
+        Ok(!tasks.is_empty())
     }
 
     fn active_tasks(&self, node: &str) -> Result<Vec<ListedTask>> {

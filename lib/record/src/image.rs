@@ -91,6 +91,11 @@ impl Image {
         format!("{stem}.{extension}")
     }
 
+    /// The volume that a node's download makes.
+    pub fn volume(&self) -> String {
+        format!("{}:import/{}", self.storage(), self.stored_name())
+    }
+
     fn stem_and_extension(&self) -> (String, &'static str) {
         let name = self.file_name.clone().unwrap_or_else(|| self.source_name());
         let safe = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '_' };

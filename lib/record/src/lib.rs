@@ -14,6 +14,7 @@ mod qfence;
 mod record;
 pub mod ssh_keys;
 mod status;
+pub mod url;
 mod validate;
 
 pub use cloud_init::{CloudInit, Delivery, Rendered, Seed, Snippet};
@@ -23,7 +24,7 @@ pub use fingerprint::short_hash;
 pub use image::{Compression, Image, Transfer};
 pub use nic::{Address, Nic};
 pub use options::{Scalar, why_not_an_option};
-pub use parse::suggestion;
+pub use parse::{suggestion, without_value};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
 pub use status::{Action, Change, Effect, Note, Phase, Power, Problem, RecordError, Status};

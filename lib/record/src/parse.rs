@@ -1,8 +1,9 @@
 //! From a JSON object to a checked record.
 
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use crate::{Code, Failure, Record};
+use crate::{Code, Failure, Record, Status};
 
 impl Record {
     /// Reads and checks a record. A `null` is the same as a field left out.
@@ -10,14 +11,14 @@ impl Record {
         let without_meta = object.iter().filter(|(key, _)| *key != "meta");
         let mut value = Value::Object(without_meta.map(|(key, value)| (key.clone(), value.clone())).collect());
         drop_nulls(&mut value);
+        if let Some(field) = list_for_object(&value) {
+            return Err(Failure::new(Code::InvalidRecord, format!("{field}: expected an object, not a list")));
+        }
         let mut record: Self = serde_path_to_error::deserialize(value).map_err(|error| {
             let (path, cause) = (error.path().to_string(), error.inner().to_string());
             match unknown_name(&cause) {
                 Some((what, hint)) => Failure::new(Code::InvalidRecord, format!("{path}: {what}")).hint(hint),
-                None if crate::ssh_keys::is_private(&cause) => {
-                    Failure::new(Code::InvalidRecord, format!("{path}: holds a private key, which has no place here"))
-                }
-                None => Failure::new(Code::InvalidRecord, format!("{path}: {cause}")),
+                None => Failure::new(Code::InvalidRecord, format!("{path}: {}", without_value(&cause))),
             }
         })?;
         record.meta = object.get("meta").cloned();
@@ -25,6 +26,50 @@ impl Record {
             problems if problems.is_empty() => Ok(record),
             problems => Err(Failure::new(Code::InvalidRecord, problems.join("; "))),
         }
+    }
+
+    /// For an object that is no valid record: its name, and each part of its status that can be read.
+    pub fn remains_of(object: &Map<String, Value>) -> Self {
+        let mut fields = object.get("status").and_then(Value::as_object).cloned().unwrap_or_default();
+        // However it was spelled, a dry run must not turn into a real one.
+        let dry_run = fields.get("dry_run").is_some_and(|flag| !flag.is_null() && *flag != false);
+        fields.retain(|key, value| Status::deserialize(json!({key: value})).is_ok());
+        let status = Status { dry_run, ..Status::deserialize(Value::Object(fields)).unwrap_or_default() };
+        Self { name: object.get("name").and_then(Value::as_str).map(str::to_owned), status, ..Self::default() }
+    }
+}
+
+/// serde would fill an object's fields from a list, by position.
+fn list_for_object(record: &Value) -> Option<&'static str> {
+    const OBJECTS: [&str; 12] = [
+        "clone",
+        "cloud_init",
+        "cloud_init.qfence",
+        "cloud_init.qfence.mirrors",
+        "cloud_init.qfence.repo",
+        "cloud_init.rendered",
+        "cloud_init.seed",
+        "cloud_init.snippet",
+        "image",
+        "status",
+        "status.error",
+        "vmid_range",
+    ];
+    let is_list = |value: &Value| value.as_array().is_some_and(|items| !items.is_empty());
+    let items = |field: &str| record[field].as_array().into_iter().flatten();
+    let own = OBJECTS.into_iter().find(|path| is_list(path.split('.').fold(record, |value, key| &value[key])));
+    own.or_else(|| items("nics").any(is_list).then_some("nics[]"))
+        .or_else(|| items("disks").any(is_list).then_some("disks[]"))
+        .or_else(|| items("disks").any(|disk| is_list(&disk["mount"])).then_some("disks[].mount"))
+}
+
+/// One of serde's complaints, without the text that it quotes if that may be a secret in the wrong place.
+pub fn without_value(cause: &str) -> String {
+    match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid type: string")) {
+        _ if crate::ssh_keys::is_private(cause) => "holds a private key, which has no place here".into(),
+        Some((_, expected)) => format!("expected {expected}, not text"),
+        None if cause.contains("\\n") => "cannot hold text of several lines".into(),
+        None => cause.into(),
     }
 }
 

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{self, Verdict};
+use crate::url::holds_credential;
 use crate::{is_default, lenient};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -198,12 +199,4 @@ impl Qfence {
 
 fn is_one_word(text: &str) -> bool {
     !text.contains(|c: char| c.is_whitespace() || c.is_control())
-}
-
-/// Git hosts take a token as the user name or in the query too, so only SSH may name a user.
-fn holds_credential(url: &str) -> bool {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("ssh", url));
-    // A password may hold a slash, so the whole of what stands before an `@` is looked at.
-    let login = rest.rsplit_once('@').map(|(login, _)| login);
-    rest.contains('?') || login.is_some_and(|login| login.contains(':') || (scheme != "ssh" && !login.contains('/')))
 }

@@ -94,12 +94,15 @@ impl Record {
     pub const MAX_DESCRIPTION_BYTES: usize = 7000;
 
     /// A `--target` that matches nothing is a mistake, not an empty job.
-    pub fn check_targets(records: &[Self], targets: &[String]) -> Result<(), String> {
-        let names: Vec<_> = records.iter().map(Self::label).collect();
-        match targets.iter().find(|target| !names.contains(target)) {
-            Some(target) => Err(format!("the target {target} matches no record; they are {}", names.join(", "))),
-            None => Ok(()),
-        }
+    pub fn check_targets<'a>(records: impl IntoIterator<Item = &'a Self>, targets: &[String]) -> Result<(), String> {
+        let names: Vec<_> = records.into_iter().map(Self::label).collect();
+        let Some(target) = targets.iter().find(|target| !names.contains(target)) else { return Ok(()) };
+        let remedy = match crate::suggestion(target, names.iter().map(String::as_str)) {
+            _ if names.is_empty() => "there are no records".into(),
+            Some(meant) if names.len() > 10 => format!("did you mean {meant}?"),
+            _ => format!("the records name {}", names[..names.len().min(10)].join(", ")),
+        };
+        Err(format!("the target {target} matches nothing: {remedy}"))
     }
 
     pub fn name(&self) -> Result<&str, Failure> {
@@ -120,9 +123,14 @@ impl Record {
         self.name.clone().or_else(image).unwrap_or_else(|| "(no name)".into())
     }
 
-    /// The first static address, which is where the guest is reached.
+    /// Where the guest is reached: its first static address, or else the one that its agent gave.
     pub fn address(&self) -> Option<IpAddr> {
-        self.nics.iter().flat_map(Nic::static_addresses).map(|net| net.addr()).next()
+        self.nics.iter().flat_map(Nic::static_addresses).map(|net| net.addr()).next().or(self.status.address)
+    }
+
+    /// A record that only names an image is `pve-image`'s alone.
+    pub fn is_image_only(&self) -> bool {
+        self.name.is_none() && self.image.is_some() && self.disks.is_empty()
     }
 
     /// The disk that is filled from the image.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, is_default};
+use crate::{Code, Failure, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -29,9 +30,15 @@ pub struct Status {
     /// Whether the VM runs, where a tool looked.
     #[serde(skip_serializing_if = "is_default")]
     pub power: Option<Power>,
+    /// A DHCP guest's address, where `pve-wait` has asked its agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: Option<IpAddr>,
     /// The volume that holds the image.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<String>,
+    /// The task that is still downloading the image. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub download: Option<String>,
     /// A stage ran with `--dry-run`, so every later one is dry too.
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
@@ -50,6 +57,9 @@ pub struct Status {
     /// Why the record failed. Later tools skip it; the tool that failed retries it.
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<RecordError>,
+    /// What a later release or a script has put here goes on as it came.
+    #[serde(flatten)]
+    pub others: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Status {
@@ -224,6 +234,12 @@ pub struct Problem {
     pub message: String,
     #[serde(default)]
     pub hint: String,
+}
+
+impl Problem {
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_str()
+    }
 }
 
 impl From<&Failure> for Problem {

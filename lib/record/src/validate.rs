@@ -108,8 +108,7 @@ impl Check {
                 "image.url",
                 "must start with https:// or http://; a local file goes in `path`",
             );
-            let login = rest.and_then(|rest| rest.split('/').next()).is_some_and(|host| host.contains('@'));
-            self.refuse(login, "image.url", "holds a login, which Proxmox would log: download it, and give `path`");
+            self.name("image.url", &image.url, crate::url::check_no_login);
             self.refuse(url.contains(char::is_whitespace), "image.url", "holds white space: write a space as %20");
         }
         let stem = image.stored_stem();

@@ -152,7 +152,9 @@ fn a_cluster_can_be_all_ipv6() {
 fn a_password_in_the_repositorys_url_goes_nowhere() {
     let desk = Desk::new();
     for line in [
-        "example qfence records -var qfence_repo_url=https://me:hunter2@code.example.lan/q.git",
+        "example qfence records -save steps -var qfence_repo_url=https://me:hunter2@code.example.lan/q.git ||
+            { cat steps/*; false; }",
+        "example qfence records -save steps -var go_proxy=direct,https://me:hunter2@example.lan || { cat steps/*; false; }",
         r#"example witness records | jq '.cloud_init.qfence.repo.url = "https://me:hunter2@code.example.lan/q"' |
             "${CARGO_TARGET_DIR:-$0/target}/debug/ci-render""#,
     ] {

@@ -138,7 +138,12 @@ impl Mark {
 
     /// Whether the VM is between a roll's first hook and its end.
     pub fn is_rolling(&self) -> bool {
-        self.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step)) || !self.old.is_empty()
+        self.has_its_turn() || !self.old.is_empty()
+    }
+
+    /// A roll is at this VM now, or stopped at it.
+    pub fn has_its_turn(&self) -> bool {
+        self.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step))
     }
 
     /// The mark of the VM `vmid`. One that was copied from another VM is no mark.

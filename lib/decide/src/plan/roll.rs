@@ -62,8 +62,8 @@ fn check_root(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
 }
 
 /// The volumes that a `replace` would free, for the confirmation.
-pub fn at_stake(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Change>, Failure> {
-    let is_ahead = |placed: &Placed| if mark.is_rolling() { placed.is_retiring(mark) } else { placed.is_renewable() };
+pub fn at_stake(record: &Record, vm: &Vm, mark: &Mark, starts_over: bool) -> Result<Vec<Change>, Failure> {
+    let is_ahead = |placed: &Placed| if starts_over { placed.is_renewable() } else { placed.is_retiring(mark) };
     let attached = placed(record, vm, mark)?
         .into_iter()
         .filter(is_ahead)

@@ -4,7 +4,7 @@ use pve_sim::{Effect, Fault};
 use pvepipe_e2e::Lab;
 use serde_json::json;
 
-use crate::fixtures::{QFENCE, SITE, WITNESS, user_data, web};
+use crate::fixtures::{QFENCE, SITE, WITNESS, add_nfs, user_data, web};
 
 #[test]
 fn destroy_leaves_nothing_of_its_vms_and_changes_nothing_else() {
@@ -99,4 +99,42 @@ fn a_seed_stays_while_somebodys_copy_of_our_vm_needs_it() {
             .contains("VM 300 uses it")
     );
     lab.on_vm("POST", "copy", "/status/start", json!({}));
+}
+
+#[test]
+fn a_shared_seed_stays_while_a_vm_that_cannot_be_read_might_need_it() {
+    let lab = Lab::with_cluster(add_nfs);
+    lab.apply(&web(user_data("a"))).ok();
+    lab.add_vm("pve3", 300, json!({"name": "copy", "ide2": lab.config("web1")["scsi30"]}), false);
+    lab.set_offline("pve3", true);
+    let run = lab.pipe(&web(user_data("a")), "pve-vm destroy").ok();
+    assert!(run.note("seed")["message"].as_str().unwrap().contains("VM 300"));
+    assert_eq!(lab.snapshot().files.len(), 1);
+    lab.set_offline("pve3", false);
+    lab.on_vm("PUT", "copy", "/config", json!({"delete": "ide2"}));
+    lab.pipe(&web(user_data("a")), "pve-vm destroy").ok().says("is not there");
+    assert_eq!(lab.snapshot().files.len(), 0);
+}
+
+#[test]
+fn a_seed_stays_while_it_is_pending_in_another_vm() {
+    let lab = Lab::default();
+    lab.apply(&web(user_data("a"))).ok();
+    lab.add_vm("pve1", 300, json!({"name": "other"}), true);
+    lab.on_vm("PUT", "other", "/config", json!({"sata0": lab.config("web1")["scsi30"]}));
+    assert!(lab.vm("other").1.pending.contains_key("sata0"));
+    lab.pipe(&web(user_data("a")), "pve-vm destroy").ok();
+    assert_eq!(lab.snapshot().files.len(), 1);
+}
+
+#[test]
+fn a_vm_that_loses_its_mark_during_a_failed_destroy_is_not_called_destroyed() {
+    let lab = Lab::default();
+    lab.apply(&web(user_data("a"))).ok();
+    let config = format!("/nodes/pve1/qemu/{}/config", lab.vm("web1").0);
+    let unmark = move |sim: &pve_sim::Handle, _: &_| drop(sim.admin("PUT", &config, json!({"description": "mine"})));
+    lab.inject(Fault::on("DELETE", "*", Effect::before(unmark)));
+    lab.inject(Fault::on("DELETE", "*", Effect::DropBefore));
+    lab.pipe(&web(user_data("a")), "pve-vm destroy").fails("conflict");
+    lab.on_vm("POST", "web1", "/status/start", json!({}));
 }

@@ -147,10 +147,45 @@ fn a_secret_in_a_refused_record_is_neither_shown_nor_passed_on() {
         json!({"ssh_keys": [""], "mirror": "https://me:hunter2@example.lan/"}),
         json!({"user_data": "#cloud-config\npassword: hunter2\n"}),
         json!({"password_hash": "hunter2"}),
+        json!({"apiToken": "hunter2"}),
+        json!({"userdata": "#cloud-config\npassword: hunter2\n"}),
+        json!("#cloud-config\npassword: hunter2\n"),
+        json!({"upgrade": "#cloud-config\npassword: hunter2\n"}),
+        json!({"mirror": "https://example.lan/q.git?private=hunter2"}),
+        json!({"mirror": "ssh://git:hunter2@example.lan/q.git"}),
+        json!({"mirror": "https://example.lan/a,https://me:a/hunter2@example.lan/"}),
     ] {
         let run = lab.pipe(&web(json!({"cloud_init": cloud_init})), "ci-render").fails("invalid_record");
         assert!(!format!("{run:?}").contains("hunter2"), "{run:?}");
     }
+}
+
+#[test]
+fn a_status_that_cannot_be_read_stays_dry_and_keeps_what_else_it_can() {
+    let lab = Lab::default();
+    for dry_run in [json!(true), json!("true")] {
+        let record = web(json!({"status": {"dry_run": dry_run, "vmid": "x", "node": "pve1"}}));
+        let run = lab.without_writes(|| lab.pipe(&record, "{ pve-clone || true; } | pve-clone").ok());
+        assert_eq!(run.records()[0]["status"]["dry_run"], true);
+    }
+    let run = lab.pipe(&web(json!({"status": {"mine": [1]}})), "pve-clone").ok();
+    assert_eq!(run.records()[0]["status"]["mine"], json!([1]));
+}
+
+#[test]
+fn a_list_is_not_taken_for_an_object() {
+    let lab = Lab::default();
+    for more in [
+        json!({"cloud_init": ["iso"]}),
+        json!({"clone": [true]}),
+        json!({"nics": [["vmbr0"]]}),
+        json!({"cloud_init": {"seed": ["local"]}}),
+    ] {
+        lab.pipe(&web(more), "ci-render").fails("invalid_record").says("not a list");
+    }
+    let mounted = json!([{"interface": "scsi1", "mount": {"path": "/srv", "label": "srv"}}]);
+    let run = lab.pipe(&web(json!({"cloud_init": [], "disks": mounted})), "ci-render").ok();
+    assert!(run.records()[0]["cloud_init"]["rendered"].is_object());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use pve_sim::{Content, Effect, Fault, Grant};
 use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::{Value, json};
 
-use crate::fixtures::{add_nfs, imported};
+use crate::fixtures::{add_nfs, imported, kill_after};
 
 fn image(lab: &Lab, image: Value) -> pvepipe_e2e::Run {
     lab.pipe(&json!({"node": "pve1", "image": image}), "pve-image")
@@ -117,4 +117,63 @@ fn two_images_may_not_share_a_file_name() {
         .pipe(&json!([wanting("v1"), wanting("v2")]), "pve-image")
         .fails("invalid_record")
         .says("image.file_name");
+}
+
+/// In real time, the download that the simulator makes up takes four seconds.
+fn lab_with_a_long_download() -> Lab {
+    Lab::with(|options| options.time_scale = 1.0)
+}
+
+#[test]
+fn a_vm_is_made_while_its_image_arrives_and_a_download_that_breaks_off_is_named() {
+    let lab = lab_with_a_long_download();
+    let break_off = |sim: &pve_sim::Handle, _: &_| {
+        let download = sim.requests().into_iter().find_map(|request| request.task).unwrap();
+        sim.admin("DELETE", &format!("/nodes/pve1/tasks/{download}"), Value::Null).unwrap();
+    };
+    lab.inject(Fault::on("POST", "*/qemu", Effect::after(break_off)));
+    let failed = lab.apply(&imported(json!({}))).fails("image_failed").says("received interrupt");
+    assert_eq!(failed.records()[0]["status"]["image"], Value::Null);
+    assert_eq!((lab.vm("db1").1.boots, lab.snapshot().files.len()), (0, 0));
+
+    let run = lab.apply(&imported(json!({}))).ok().says("waiting for its image");
+    assert_eq!(run.records()[0]["status"]["download"], Value::Null);
+    assert_eq!((lab.vm("db1").1.boots, lab.snapshot().files.len()), (1, 1));
+}
+
+#[test]
+fn a_run_that_is_killed_while_the_image_arrives_is_finished_with_that_same_download() {
+    let lab = lab_with_a_long_download();
+    lab.write("db1.json", imported(json!({})).to_string());
+    kill_after(&lab, "pvepipe vms apply db1.json", "POST", "*/qemu");
+    assert_eq!(lab.snapshot().files.len(), 0);
+    lab.sh("pvepipe vms apply db1.json").ok();
+    assert_eq!(lab.take_writes().iter().filter(|write| write.path.ends_with("/download-url")).count(), 1);
+    assert_eq!(lab.vm("db1").1.boots, 1);
+}
+
+#[test]
+fn a_download_whose_end_could_show_a_mistake_is_not_left_to_itself() {
+    let lab = lab_with_a_long_download();
+    let wanting = |node: &str, name: &str, checksum: Value| {
+        let image =
+            json!({"url": format!("https://images.example.lan/{name}"), "transfer": "node", "checksum": checksum});
+        imported(json!({"name": node, "node": node, "image": image}))
+    };
+    let records = json!([
+        wanting("pve1", "a.qcow2", Value::Null),
+        wanting("pve2", "a.qcow2", json!("ab".repeat(32))),
+        wanting("pve3", "a.img", Value::Null),
+    ]);
+    let run = lab.pipe(&records, "pve-image --no-wait | jq -r 'select(.status.download).node'").ok();
+    assert_eq!(run.stdout, "pve1\n");
+}
+
+#[test]
+fn a_checksum_that_was_not_used_is_pointed_out() {
+    let (lab, web) = (Lab::default(), Web::start());
+    let wanting =
+        |checksum| json!({"node": "pve1", "image": {"url": web.serve("a.qcow2", qcow2(2, 1)), "checksum": checksum}});
+    let run = lab.pipe(&json!([wanting(None), wanting(Some("ab".repeat(32)))]), "pve-image --jobs 1").ok();
+    assert!(run.note("image")["message"].as_str().unwrap().contains("checksum"));
 }

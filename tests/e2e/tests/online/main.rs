@@ -1,6 +1,7 @@
 //! The tools and the flows against `pve-sim`, as one program so that it is linked once.
 
 mod adoption;
+mod agent;
 mod clones;
 mod connection;
 mod destroy;

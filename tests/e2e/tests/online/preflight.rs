@@ -139,3 +139,15 @@ fn the_printed_role_is_enough_to_apply_replace_and_destroy() {
         assert!(lab.snapshot().vms.len() == 1 && lab.requests().iter().all(|request| request.status != 403));
     }
 }
+
+#[test]
+fn a_likely_slip_that_would_still_work_gets_a_warning() {
+    let lab = Lab::default();
+    let checked = |address: &str| {
+        lab.pipe(&web(json!({"nics": [{"address": address, "gateway": "10.0.1.1"}]})), "pve-check").ok().stderr
+    };
+    assert!(checked("10.0.0.5/24").contains("the gateway 10.0.1.1 is outside 10.0.0.0/24"));
+    assert_eq!((checked("10.0.0.5/16"), checked("10.0.0.5/32")), (String::new(), String::new()));
+    lab.apply(&web(json!({}))).ok();
+    lab.pipe(&web(json!({"node": "pve9"})), "pve-check").ok().says("the cluster has no node pve9");
+}

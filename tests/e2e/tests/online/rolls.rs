@@ -217,3 +217,12 @@ fn replace_shows_the_settings_that_it_will_change_and_restart_says_that_it_will_
         lab.sh("pvepipe k3s restart -auto-approve -health true -var memory_mib=8192").ok().says("apply first");
     });
 }
+
+#[test]
+fn the_last_try_of_a_health_command_is_not_cut_short() {
+    let lab = live_cluster();
+    // It passes only on a try that ends after the time for beginning one is up.
+    let health = r#"[ $PVEPIPE_VMID != 202 ] || { [ -e tried ] && sleep 5 || { touch tried; sleep 27; false; }; }"#;
+    lab.sh(&format!("pvepipe k3s restart -auto-approve -target k3s-dev-2 -health-timeout 30 -health '{health}'")).ok();
+    assert_eq!(ups_and_downs(&lab), one_at_a_time(&[202]));
+}

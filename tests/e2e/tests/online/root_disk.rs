@@ -1,6 +1,6 @@
 //! `replace` frees the root disk, so it must never take another disk for it.
 
-use pve_sim::{Content, Power};
+use pve_sim::{Content, Effect, Fault, Power};
 use pvepipe_e2e::Lab;
 use serde_json::{Value, json};
 
@@ -112,4 +112,35 @@ fn a_hibernated_vm_is_neither_rolled_nor_said_to_have_a_stale_lock() {
             !lab.apply(&web(json!({"cores": 8}))).fails("locked").says("resume it first").stderr.contains("qm unlock")
         );
     });
+}
+
+#[test]
+fn the_plan_for_a_halted_roll_lists_what_starting_over_will_remove() {
+    let lab = lab_with_data();
+    lab.pipe(&with_data(true), &format!("{REPLACE} -after false")).fails("command_failed");
+    let removed = |run: pvepipe_e2e::Run| {
+        let changes = run.changes().into_iter().filter(|change| change["action"] == "remove");
+        let volume = |change: Value| change["before"].as_str().unwrap().split([' ', ',']).next().unwrap().to_owned();
+        std::collections::BTreeSet::from_iter(changes.map(volume))
+    };
+    let plan = |more: &str| {
+        let roll = format!("pve-roll replace --dry-run --target web1 {more} -- true");
+        removed(lab.pipe(&with_data(true), &roll).ok())
+    };
+    let (to_carry_on, to_start_over) = (plan(""), plan("--again"));
+    assert_eq!((to_carry_on.len(), to_start_over.len()), (2, 4));
+    assert_eq!(removed(lab.pipe(&with_data(true), &format!("{REPLACE} -again")).ok()), to_start_over);
+}
+
+#[test]
+fn an_old_root_that_a_snapshot_needs_stays_detached() {
+    let lab = lab_with_data();
+    let (vmid, _) = lab.vm("web1");
+    let old = lab.snapshot().disk(vmid, "scsi0").unwrap().volid.clone();
+    let in_use = format!("unable to delete '{old}' - volume is still in use (snapshot?)");
+    lab.inject(Fault::on("POST", "*/config", Effect::fail_task(&in_use)).with_param("delete", "unused0").always());
+    let run = lab.pipe(&with_data(false), REPLACE).ok();
+    assert!(run.note("vm")["message"].as_str().unwrap().contains("a snapshot needs"));
+    assert_eq!(lab.config("web1")["unused0"], old);
+    lab.without_writes(|| lab.pipe(&with_data(false), "pvepipe vms replace -auto-approve -health true").ok());
 }

@@ -1,0 +1,68 @@
+//! What one stage tells the next about a VM, in the record's `status`.
+
+use std::collections::BTreeMap;
+
+use pvepipe_decide::model::{Config, Vm};
+use pvepipe_proxmox::Result;
+use pvepipe_record::{Code, Note, Phase, Record};
+
+use crate::Cluster;
+
+impl Cluster {
+    /// The VM that `status` points at, if that is still the record's, or what a dry run has made of it.
+    pub(crate) fn hinted(&self, record: &Record) -> Result<Option<Vm>> {
+        let status = &record.status;
+        let (Some(node), Some(vmid), Some(_)) = (&status.node, status.vmid, status.phase) else { return Ok(None) };
+        if let Some(current) = status.preview.clone().filter(|_| status.dry_run) {
+            return Ok(Some(from_preview(node, vmid, current, record)));
+        }
+        // A new VM is about to be written to, and that depends on whether it runs.
+        let is_new = status.phase == Some(Phase::New);
+        let vm = match if is_new { self.read_with_power(node, vmid) } else { self.read_on(node, vmid) } {
+            Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Refused) => None,
+            other => other?,
+        };
+        Ok(vm.filter(|vm| !vm.is_in_flux() && vm.mark_for(record).is_some_and(|mark| !mark.spare)))
+    }
+
+    /// Whether a roll has the VM, and this is not its command. Then the VM is reported and left alone.
+    pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
+        let roll =
+            vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling).and_then(|mark| mark.roll);
+        if let Some(roll) = roll {
+            let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
+            record.status.add_note(note.hint(format!("run {} again", roll.kind)));
+        }
+        roll.is_some()
+    }
+
+    /// Tells later stages where the VM is.
+    pub fn report(record: &mut Record, vm: &Vm) {
+        let mark = vm.mark_for(record);
+        let status = &mut record.status;
+        (status.vmid, status.node, status.power) = (Some(vm.vmid), Some(vm.node.clone()), vm.power.or(status.power));
+        status.phase = mark.as_ref().map(|mark| mark.phase);
+        // A VM that is only planned has no identity yet.
+        status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
+    }
+}
+
+/// Pending values travel in a preview under keys that no setting has.
+const PENDING: &str = "pending:";
+
+pub(crate) fn to_preview(vm: &Vm) -> BTreeMap<String, String> {
+    let pending =
+        vm.config.pending.iter().map(|(key, value)| (format!("{PENDING}{key}"), value.clone().unwrap_or_default()));
+    vm.config.current.clone().into_iter().chain(pending).collect()
+}
+
+fn from_preview(node: &str, vmid: u32, preview: BTreeMap<String, String>, record: &Record) -> Vm {
+    let mut config = Config::default();
+    for (key, value) in preview {
+        match key.strip_prefix(PENDING) {
+            Some(key) => drop(config.pending.insert(key.into(), Some(value).filter(|value| !value.is_empty()))),
+            None => drop(config.current.insert(key, value)),
+        }
+    }
+    Vm { node: node.into(), vmid, config, power: record.status.power }
+}
