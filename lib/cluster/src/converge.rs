@@ -84,7 +84,7 @@ impl Cluster {
         };
         let imports = allocations.iter().filter(|drive| drive.0.get("import-from").is_some());
         let heavy: Vec<_> = imports.filter_map(|drive| drive.storage()).collect();
-        let _turn = if heavy.is_empty() { None } else { Some(self.turn(&vm.node, heavy)?) };
+        let turn = if heavy.is_empty() { None } else { Some(self.turn(&vm.node, heavy)?) };
         if !step.changes.is_empty() {
             let settings: Vec<_> = step.changes.iter().map(|change| change.setting.as_str()).collect();
             let doing = match (write, step.changes[0].action) {
@@ -96,7 +96,7 @@ impl Cluster {
             say::info(&record.label(), format_args!("{doing} {}", settings.join(", ")));
         }
         self.api
-            .run(method, &format!("{}/{call}", vm.path()), &params)
+            .run_in(turn, method, &format!("{}/{call}", vm.path()), &params)
             .map(drop)
             .map_err(|error| just_made(record, vm, error))
     }

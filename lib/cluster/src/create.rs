@@ -122,8 +122,7 @@ impl Cluster {
         }
         let turn = self.turn(node, storages.iter().map(String::as_str))?;
         say::info(&record.label(), format_args!("creating VM {} on {}", vm.vmid, vm.node));
-        let outcome = self.api.run(Method::POST, path, &birth.params);
-        drop(turn);
+        let outcome = self.api.run_in(Some(turn), Method::POST, path, &birth.params);
         match &outcome {
             Ok(_) => report(record),
             Err(error) if error.retry == Retry::Lost => report(record),
@@ -164,8 +163,7 @@ impl Cluster {
             );
             let turn = self.turn(&vm.node, [])?;
             say::info(&record.label(), format_args!("moving to {target}"));
-            let outcome = self.api.run(Method::POST, &format!("{}/migrate", vm.path()), &params);
-            drop(turn);
+            let outcome = self.api.run_in(Some(turn), Method::POST, &format!("{}/migrate", vm.path()), &params);
             if outcome.as_ref().is_err_and(|error| error.retry == Retry::Lost) {
                 self.let_tasks_finish(vm)?;
             }

@@ -74,10 +74,8 @@ impl Cluster {
     }
 
     fn switch_on(&self, record: &Record, vm: &mut Vm) -> Result<()> {
-        let turn = self.turn(&vm.node, [])?;
         say::info(&record.label(), "starting");
         let outcome = self.power_call(record, vm, "start", &Params::new(), Power::Running)?;
-        drop(turn);
         if outcome.is_ha_request && !self.reaches(vm, Power::Running, self.api.patience.lock)? {
             return Err(Failure::new(Code::Timeout, format!("HA has not started VM {}", vm.vmid))
                 .hint("see `ha-manager status`")
@@ -131,9 +129,11 @@ impl Cluster {
         let mut tries = self.tries();
         loop {
             own_mark(record, vm)?;
+            let path = format!("{}/status/{call}", vm.path());
+            let turn = || (wanted == Power::Running).then(|| self.turn(&vm.node, [])).transpose();
             let error = match vm.busy_lock() {
                 Some(_) => locked(vm),
-                None => match self.api.run(Method::POST, &format!("{}/status/{call}", vm.path()), params) {
+                None => match self.api.run_in(turn()?, Method::POST, &path, params) {
                     Ok(outcome) => return Ok(outcome),
                     Err(error) if is_ignored_shutdown(&error) => return Err(error),
                     Err(error) => error,

@@ -167,7 +167,9 @@ impl Api {
         login: HeaderMap,
         deliver: Deliver,
     ) -> Result<T> {
-        let _turn = self.calls.take(vec![String::new()]);
+        // Polls have a pace of their own. On a slow link they would fill the queue, and hold up the next task's start.
+        let is_poll = path.split('/').nth(3) == Some("tasks");
+        let _turn = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
         let response = deliver(&format!("{}/api2/json{path}", self.endpoint()), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());

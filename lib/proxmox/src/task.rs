@@ -8,7 +8,7 @@ use pvepipe_record::{Code, Failure};
 use serde::Deserialize;
 
 use crate::interrupt::Awaited;
-use crate::shared::{Age, Memo, lock};
+use crate::shared::{Age, Memo, Turn, lock};
 use crate::{Api, Backoff, Error, Method, Params, Result, segment};
 
 /// One tool polls at most 100 times a second, however many tasks it waits for.
@@ -91,13 +91,22 @@ impl Api {
 
     /// Sends a write, and waits for its task if it started one.
     pub fn run(&self, method: Method, path: &str, params: &Params) -> Result<Outcome> {
+        self.run_in(None, method, path, params)
+    }
+
+    /// The same, and passes `turn` on at the first news that the task has ended.
+    pub fn run_in(&self, turn: Option<Turn>, method: Method, path: &str, params: &Params) -> Result<Outcome> {
         match self.call::<Option<String>>(method, path, params)? {
-            Some(upid) => self.wait(&upid),
+            Some(upid) => self.wait_in(turn, &upid),
             None => Ok(Outcome::default()),
         }
     }
 
     pub fn wait(&self, upid: &str) -> Result<Outcome> {
+        self.wait_in(None, upid)
+    }
+
+    fn wait_in(&self, mut turn: Option<Turn>, upid: &str) -> Result<Outcome> {
         let Task { node, kind, path, .. } = Task::of(upid)?;
         let _awaited = Awaited::new(upid);
         let backoff = Backoff::task_polls(self.patience.task);
@@ -109,7 +118,7 @@ impl Api {
             match listed {
                 Some(true) => continue,
                 // Its result is due, so this poll goes ahead of the others, and they wait the longer.
-                Some(false) => _ = self.book_poll(),
+                Some(false) => _ = (turn.take(), self.book_poll()),
                 None => thread::sleep(self.book_poll()),
             }
             let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;

@@ -8,7 +8,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, NamedGroup, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 
 use crate::settings::Trust;
@@ -25,7 +25,10 @@ pub struct Verifier {
 impl Verifier {
     pub fn new(trust: Trust) -> Result<Arc<Self>, String> {
         #[allow(deprecated, reason = "ring has no post-quantum exchange, but aws-lc costs each stage 40 ms to start")]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let mut provider = crypto::ring::default_provider();
+        // ring's first choice, P-384, costs each connection 2 ms.
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+        let provider = Arc::new(provider);
         let chain: Option<Arc<dyn ServerCertVerifier>> = match &trust {
             Trust::System => rustls_platform_verifier::Verifier::new(provider.clone()).ok().map(|v| Arc::new(v) as _),
             Trust::CaFile(path) => {

@@ -13,7 +13,7 @@ use reqwest::multipart;
 use crate::client::guarded_client;
 use crate::{Api, Method, Outcome, Result, segment};
 
-const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 64 << 10;
 
 type Reader = Box<dyn Read + Send + Sync>;
 
