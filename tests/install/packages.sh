@@ -5,6 +5,7 @@ tarball() {
   export PREFIX="$scratch/from the tarball"
   "$unpacked/install"
   has_every_tool "$PREFIX"
+  grep -A 200 '^==== rustls ' "$PREFIX/share/doc/pvepipe/THIRD-PARTY-LICENSES" | grep -c 'Copyright'
   use_without_checkout "$PREFIX"
   "$unpacked/uninstall"
   [[ ! -e $PREFIX ]]
