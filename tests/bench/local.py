@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 import jobs
-from simulator import HERE, Lab
+from simulator import HERE, Lab, Run
 from table import Line, at_most, spread, under
 
 
@@ -56,14 +56,20 @@ def upload(lab: Lab, rtt_ms: float, repeats: int) -> Line:
     with open(image, "rb") as file:
         while file.read(1 << 20):
             pass
-    ours, curl = [], []
-    for _ in range(repeats):
+    ours: list[Run] = []
+    curl: list[Run] = []
+    # The first upload to a fresh simulator is slower, so the two take turns at going first.
+    for turn in range(2 * repeats):
         with lab.cluster({}, rtt_ms, time_scale=0) as cluster:
-            ours.append(cluster.time(["pve-image"], json.dumps({"node": "pve1", "image": {"path": str(image)}})))
             url = cluster.env["PROXMOX_VE_ENDPOINT"] + "api2/json/nodes/pve1/storage/local/upload"
             login = f"Authorization: PVEAPIToken={cluster.env['PROXMOX_VE_API_TOKEN']}"
             options = ["-sSf", "--cacert", cluster.env["PVE_SIM_CA_FILE"], "-H", login, "-H", "Expect:"]
-            curl.append(cluster.time(["curl", *options, "-F", "content=import", "-F", f"filename=@{image}", url]))
+            both = [
+                (ours, ["pve-image"], json.dumps({"node": "pve1", "image": {"path": str(image), "file_name": "ours"}})),
+                (curl, ["curl", *options, "-F", "content=import", "-F", f"filename=@{image}", url], ""),
+            ]
+            for runs, command, stdin in reversed(both) if turn % 2 else both:
+                runs.append(cluster.time(command, stdin))
         files = json.loads((cluster.folder / "snapshot.json").read_text())["files"]
         if [file["size"] for file in files] != [size, size] or files[0]["sha256"] != files[1]["sha256"]:
             raise SystemExit(f"bench: pve-image and curl did not leave the same file: {files}")
