@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use pve_sim::{Content, Effect, Fault, Injected, Power, Request};
+use pve_sim::{Content, Effect, Fault, Injected, Power, Request, Version};
 use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::json;
 
-use crate::fixtures::{QFENCE, SITE, WITNESS, signalled};
+use crate::fixtures::{QFENCE, SITE, WITNESS, imported, signalled};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -24,6 +24,8 @@ struct Scenario {
     /// Run without faults, first.
     prepare: String,
     command: String,
+    version: Version,
+    time_scale: f64,
 }
 
 /// The `nth` request with this method and a path like this.
@@ -39,7 +41,7 @@ struct Point {
 type Trial = Vec<Point>;
 
 /// Each flow's verbs. k3s and qfence have several VMs at work side by side; the others differ in the route they take.
-fn scenarios(web: &Web) -> Vec<Scenario> {
+fn scenarios(web: &Web, version: Version) -> Vec<Scenario> {
     let [old, new] = [1, 2].map(|release| web.serve(&format!("release{release}.qcow2"), qcow2(2, release)));
     let flows = [
         (
@@ -62,8 +64,9 @@ fn scenarios(web: &Web) -> Vec<Scenario> {
     let mut all = Vec::new();
     for (flow, options, change) in flows {
         let run = |verb: &str, more: &str| format!("pvepipe {flow} {verb} {options} {more}");
-        let mut add =
-            |verb: &str, prepare, command| all.push(Scenario { name: format!("{flow} {verb}"), prepare, command });
+        let mut add = |verb: &str, prepare, command| {
+            all.push(Scenario { name: format!("{flow} {verb}"), prepare, command, version, time_scale: 0.001 })
+        };
         add("apply", "true".into(), run("apply", ""));
         add("destroy", run("apply", ""), run("destroy -auto-approve", ""));
         match change {
@@ -74,11 +77,14 @@ fn scenarios(web: &Web) -> Vec<Scenario> {
             None => {}
         }
     }
+    // Slow enough for the VM to be made while its image is still arriving.
+    let (prepare, command) = (format!("echo '{}' >vm.json", imported(json!({}))), "pvepipe vms apply vm.json".into());
+    all.push(Scenario { name: "long download".into(), prepare, command, version, time_scale: 0.1 });
     all
 }
 
 fn prepared(scenario: &Scenario) -> Lab {
-    let lab = Lab::with(|options| options.time_scale = 0.001);
+    let lab = Lab::with(|options| (options.version, options.time_scale) = (scenario.version, scenario.time_scale));
     lab.add_vm("pve1", 300, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
     lab.write("local.qcow2", qcow2(2, 9));
     let disks = json!([{"from_image": true, "storage": "local-lvm", "size_gib": 4}, {"interface": "scsi1", "storage": "Storage", "size_gib": 1}]);
@@ -135,17 +141,16 @@ fn pattern(request: &Request) -> String {
     }
 }
 
-/// One trial for each write and mishap, and for each read refused. A read changes nothing, so a kill there leaves what a
-/// kill at the write before it does; and as every dropped read must be ridden out, one trial drops them all.
+/// One trial for each request and mishap. As every dropped read must be ridden out, one trial drops them all.
 fn trials(requests: &[Request]) -> Vec<Trial> {
     let (mut counts, mut trials, mut dropped) = (BTreeMap::new(), Vec::new(), [Vec::new(), Vec::new()]);
     for request in requests {
         let count = counts.entry((request.method.clone(), pattern(request))).or_insert(0);
         *count += 1;
         let point = |nth, mishap| Point { method: request.method.clone(), path: pattern(request), nth, mishap };
-        let mut mishaps = vec![Mishap::Refused];
+        let mut mishaps = vec![Mishap::Refused, Mishap::Killed];
         if request.is_write() {
-            mishaps.extend([Mishap::DroppedBefore, Mishap::DroppedAfter, Mishap::Killed]);
+            mishaps.extend([Mishap::DroppedBefore, Mishap::DroppedAfter]);
             mishaps.extend(request.task.as_ref().map(|_| Mishap::TaskFailed));
         } else {
             // Each of them is sent twice there.
@@ -201,9 +206,9 @@ fn attempt(scenario: &Scenario, trial: &Trial, expected: &[String]) -> Result<us
 }
 
 /// `choose` picks from one scenario's trials.
-fn sweep(mut choose: impl FnMut(&Scenario, Vec<Trial>) -> Vec<Trial>) {
+fn sweep(version: Version, mut choose: impl FnMut(&Scenario, Vec<Trial>) -> Vec<Trial>) {
     let (mut points, mut losses) = (0, 0);
-    for scenario in scenarios(&Web::start()) {
+    for scenario in scenarios(&Web::start(), version) {
         let lab = prepared(&scenario);
         lab.sh(&scenario.command).ok();
         let expected = comparable(&lab);
@@ -233,7 +238,7 @@ fn sweep(mut choose: impl FnMut(&Scenario, Vec<Trial>) -> Vec<Trial>) {
 #[test]
 fn a_seeded_sample_of_faults_loses_nothing() {
     let mut rng = fastrand::Rng::with_seed(1);
-    sweep(|_, mut trials| {
+    sweep(Version::V8, |_, mut trials| {
         // Requests arrive in no fixed order, and only writes are the same in every run.
         trials.retain(|trial| trial[0].method != "GET");
         trials.sort_by_key(|trial| format!("{trial:?}"));
@@ -248,7 +253,7 @@ fn a_seeded_sample_of_faults_loses_nothing() {
 #[ignore = "takes many minutes"]
 fn every_fault_loses_nothing() {
     let only = std::env::var("FAULTS_ONLY").unwrap_or_default();
-    sweep(|scenario, mut trials| {
+    sweep(Version::V9, |scenario, mut trials| {
         trials.retain(|trial| {
             let description = format!("{} {:?}", scenario.name, trial[0]);
             only.split_whitespace().all(|word| description.contains(word))
