@@ -36,10 +36,8 @@ fn ensure_disks(record: &mut Record) -> Result<()> {
         return Ok(());
     }
     let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.minding_storages(record, |record| {
-        cluster.finish_download(record)?;
-        cluster.locate(record)
-    })?;
+    cluster.finish_download(record)?;
+    let mut vm = cluster.locate_to_configure(record)?;
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());
     }

@@ -14,7 +14,7 @@ use crate::snippets;
 pub fn deliver(record: &mut Record) -> Result<()> {
     let Some(delivery) = record.delivery() else { return Ok(()) };
     let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.minding_storages(record, |record| cluster.locate(record))?;
+    let mut vm = cluster.locate_to_configure(record)?;
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());
     }

@@ -12,8 +12,10 @@ fn render(voter: &str, id: &str, more: Value) -> Result<Part, Failure> {
         "repo": {"url": "https://git.example.lan/qfence.git"},
     });
     qfence.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    let record = Record::from_json(json!({"name": "voter", "cloud_init": {"qfence": qfence}}).as_object().unwrap())?;
-    first_boot(&record, record.cloud_init.as_ref().unwrap().qfence.as_ref().unwrap())
+    let record = pvepipe_record::Record::from_json(
+        json!({"name": "voter", "cloud_init": {"qfence": qfence}}).as_object().unwrap(),
+    )?;
+    first_boot(record.cloud_init.as_ref().unwrap().qfence.as_ref().unwrap())
 }
 
 fn content<'a>(part: &'a Part, name: &str) -> &'a str {

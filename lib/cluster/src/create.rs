@@ -43,7 +43,7 @@ impl Cluster {
         adopt: bool,
         creation: &dyn Fn(&Record, u32) -> Result<Creation>,
     ) -> Result<Vm> {
-        let mut vm = match self.hinted(record)? {
+        let mut vm = match self.hinted(record, true)? {
             Some(vm) => vm,
             None => self.claim(record, adopt, creation)?,
         };

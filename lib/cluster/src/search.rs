@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use pvepipe_decide::model::{Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure, Phase, Record};
+use pvepipe_proxmox::shared::{Age, beside};
+use pvepipe_record::{Code, Delivery, Failure, Phase, Record};
 
 use crate::{Cluster, Guest, Survey};
 
@@ -111,7 +111,21 @@ impl Cluster {
 
     /// The record's VM, which must exist.
     pub fn locate(&self, record: &mut Record) -> Result<Vm> {
-        let vm = match self.hinted(record)? {
+        let hinted = self.hinted(record, false)?;
+        self.or_search(record, hinted)
+    }
+
+    /// The same, for a stage that gives a VM its disks or its seed. What a new VM needs for that is read at once.
+    pub fn locate_to_configure(&self, record: &mut Record) -> Result<Vm> {
+        let needs_file = record.image.is_some() || record.delivery().is_some_and(|by| by != Delivery::Native);
+        let node = record.status.node.clone().filter(|_| needs_file && record.status.phase == Some(Phase::New));
+        let list_storages = || node.iter().for_each(|node| drop(self.storages(node)));
+        let hinted = beside(list_storages, || self.hinted(record, true))?;
+        self.or_search(record, hinted)
+    }
+
+    fn or_search(&self, record: &mut Record, hinted: Option<Vm>) -> Result<Vm> {
+        let vm = match hinted {
             Some(vm) => vm,
             None => match self.search_to_be_sure(record)?.found {
                 // The survey's word on power may be old by now.

@@ -10,14 +10,14 @@ use crate::Cluster;
 
 impl Cluster {
     /// The VM that `status` points at, if that is still the record's, or what a dry run has made of it.
-    pub(crate) fn hinted(&self, record: &Record) -> Result<Option<Vm>> {
+    pub(crate) fn hinted(&self, record: &Record, to_configure: bool) -> Result<Option<Vm>> {
         let status = &record.status;
         let (Some(node), Some(vmid), Some(_)) = (&status.node, status.vmid, status.phase) else { return Ok(None) };
         if let Some(current) = status.preview.clone().filter(|_| status.dry_run) {
             return Ok(Some(from_preview(node, vmid, current, record)));
         }
         // A new VM is about to be written to, and that depends on whether it runs.
-        let is_new = status.phase == Some(Phase::New);
+        let is_new = to_configure && status.phase == Some(Phase::New);
         let vm = match if is_new { self.read_with_power(node, vmid) } else { self.read_on(node, vmid) } {
             Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Refused) => None,
             other => other?,

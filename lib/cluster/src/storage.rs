@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use pvepipe_decide::model::{Storage, Storages, Vm, file_names};
 use pvepipe_decide::plan::seed;
-use pvepipe_proxmox::shared::{Age, Turn, beside, side_by_side};
+use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Delivery, Image, Note, Phase, Record};
+use pvepipe_record::{Action, Change, Image, Note, Record};
 use serde::Deserialize;
 
 use crate::loose::Loose;
@@ -56,15 +56,6 @@ impl Cluster {
             all.sort_by(|a, b| a.id.cmp(&b.id));
             Ok(Storages { node: node.into(), all })
         })
-    }
-
-    /// Runs `job`. Meanwhile, for a new VM that needs a file, lists the storages of its node.
-    pub fn minding_storages<T>(&self, record: &mut Record, job: impl FnOnce(&mut Record) -> T) -> T {
-        let needs_file = record.image.is_some() || record.delivery().is_some_and(|by| by != Delivery::Native);
-        match record.status.node.clone().filter(|_| needs_file && record.status.phase == Some(Phase::New)) {
-            Some(node) => beside(|| drop(self.storages(&node)), || job(record)),
-            None => job(record),
-        }
     }
 
     /// Where the record's seed ISO goes on this node.
