@@ -9,10 +9,15 @@ use pvepipe_decide::plan::Write;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Memo};
-use pvepipe_record::{Code, Failure, Record, Slot};
+use pvepipe_record::{Code, Failure, Record, Slot, setting_family};
 use serde::Deserialize;
 
 use crate::privileges::{self, Need};
+
+/// Stands for the VM's own path, whose VMID may not be known yet.
+const OWN_VM: &str = "";
+/// A path that only a grant on all VMs reaches.
+pub const ANY_VM: &str = "/vms/any";
 
 #[derive(Default)]
 pub struct Needs {
@@ -25,7 +30,7 @@ pub struct Needs {
     pub more_memory_mib: u32,
     /// The VM as it will be at a first boot that lies ahead.
     pub first_boot: Option<Vm>,
-    /// Privileges by path. The VM's own path is empty.
+    /// Privileges by path.
     privileges: BTreeMap<String, BTreeSet<&'static str>>,
     root_only: BTreeSet<String>,
     disk_storages: BTreeSet<String>,
@@ -54,7 +59,7 @@ impl Needs {
     }
 
     pub fn on_vm(&mut self, privilege: &'static str) {
-        self.privilege(String::new(), privilege);
+        self.privilege(OWN_VM.into(), privilege);
     }
 
     pub fn writes_anything(&self) -> bool {
@@ -88,7 +93,7 @@ impl Needs {
         }
         // Proxmox checks the template's own bridges and devices, even those that the record goes on to change.
         for (key, line) in template.config.iter() {
-            match key.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            match setting_family(key) {
                 "net" => self.add_card(line),
                 "hostpci" | "usb" => self.add_privileges(key, line),
                 _ => {}
@@ -213,9 +218,9 @@ impl Needs {
         let pool = record.pool.as_ref().filter(|_| self.is_new).map(|pool| format!("/pool/{pool}"));
         for (path, wanted) in &self.privileges {
             let by_pool =
-                |privilege: &str| path.is_empty() && pool.as_ref().is_some_and(|pool| permissions.has(pool, privilege));
+                |privilege: &str| path == OWN_VM && pool.as_ref().is_some_and(|pool| permissions.has(pool, privilege));
             let has = |privilege: &str| {
-                permissions.has(if path.is_empty() { &own_path } else { path }, privilege) || by_pool(privilege)
+                permissions.has(if path == OWN_VM { &own_path } else { path }, privilege) || by_pool(privilege)
             };
             // Either of these two lets a login set cloud-init values.
             let has = |privilege: &str| {
@@ -227,7 +232,7 @@ impl Needs {
                 wanted.iter().copied().filter(|privilege| !has(privilege)).map(privileges::grantable).collect();
             if !missing.is_empty() {
                 let (missing, path) =
-                    (Vec::from_iter(missing), if path.is_empty() || path == "/vms/any" { "/vms" } else { path });
+                    (Vec::from_iter(missing), if path == OWN_VM || path == ANY_VM { "/vms" } else { path });
                 let failure =
                     Failure::new(Code::Forbidden, format!("{principal} lacks {} on {path}", missing.join(", ")));
                 problems.push(failure.hint(permissions.grant(principal, path, &missing)));

@@ -1,7 +1,7 @@
 //! Which privilege a setting takes.
 
 use pvepipe_decide::model::{Drive, Props};
-use pvepipe_record::Slot;
+use pvepipe_record::{Slot, setting_family};
 
 /// Stands for "VM.Config.Cloudinit or VM.Config.Network".
 pub const CLOUD_INIT_VALUES: &str = "cloud-init values";
@@ -43,7 +43,7 @@ pub fn for_setting(key: &str, value: &str) -> Vec<Need> {
             _ => vec![Need::OnVm("VM.Config.Disk")],
         };
     }
-    let family = key.trim_end_matches(|c: char| c.is_ascii_digit());
+    let family = setting_family(key);
     let among = |families: &str| families.split_whitespace().any(|known| known == family);
     let device = Props::parse(value, "host");
     let further = match (family, device.get("mapping")) {

@@ -145,7 +145,7 @@ impl<'a> Rehearsal<'a> {
                 cluster.route(&scratch, &template)?;
                 ["VM.Allocate", "VM.Migrate"]
                     .into_iter()
-                    .for_each(|privilege| self.needs.privilege("/vms/any".into(), privilege));
+                    .for_each(|privilege| self.needs.privilege(needs::ANY_VM.into(), privilege));
             }
         }
         Ok(Some(vm))

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use pvepipe_record::names::holds;
 use pvepipe_record::{Address, Qfence, names, ssh_keys, url};
 use serde::Deserialize;
 
@@ -26,7 +27,6 @@ pub enum Format {
 impl Format {
     /// Gives the rule that `text` breaks, without repeating the text.
     pub fn check(self, text: &str) -> Result<(), String> {
-        let holds = |good: bool, rule| if good { Ok(()) } else { Err(rule) };
         let verdict = match self {
             Self::Ip => holds(text.parse::<IpAddr>().is_ok(), "is no IP address, such as 10.0.0.1, without a /prefix"),
             Self::Ipv4 => {

@@ -1,9 +1,10 @@
 //! What goes to stdout: the values as JSON or for a shell, or the schema for people.
 
+use pvepipe_record::names;
 use serde_json::{Map, Value};
 
 use crate::convert::to_text;
-use crate::schema::{Schema, is_shell_name};
+use crate::schema::Schema;
 
 /// Without the variables that belong in the environment.
 pub fn json(schema: &Schema, values: &Map<String, Value>) -> String {
@@ -19,7 +20,7 @@ pub fn shell(schema: &Schema, values: &Map<String, Value>) -> Result<String, Str
     for (name, variable) in &schema.variables {
         match (&variable.env, values.get(name).and_then(to_text)) {
             (Some(env), Some(text)) => lines.push(format!("export {env}={}", quote(&text)?)),
-            (None, text) if variable.kind.is_primitive() && is_shell_name(name) => {
+            (None, text) if variable.kind.is_primitive() && names::variable(name).is_ok() => {
                 lines.push(format!("var_{name}={}", quote(&text.unwrap_or_default())?));
             }
             _ => {}

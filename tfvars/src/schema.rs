@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use pvepipe_record::names;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -84,7 +85,7 @@ impl Schema {
         }
         for (name, declaration) in file.variables {
             let variable = Variable::deserialize(declaration).map_err(|error| blame(format!("{name}: {error}")))?;
-            if let Some(env) = variable.env.as_deref().filter(|env| !is_shell_name(env)) {
+            if let Some(env) = variable.env.as_deref().filter(|env| names::variable(env).is_err()) {
                 return Err(blame(format!("{name}: `{env}` cannot name an environment variable")));
             }
             if self.get(&name).is_none() {
@@ -98,8 +99,4 @@ impl Schema {
         }
         Ok(())
     }
-}
-
-pub fn is_shell_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

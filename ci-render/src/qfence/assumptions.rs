@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pvepipe_record::{Failure, Qfence, Voter, names, suggestion};
+use pvepipe_record::{Failure, Voter, names, suggestion};
 
 use super::{invalid, voter_name};
 
@@ -56,7 +56,7 @@ fn check(name: &str, value: &str) -> Result<(), Failure> {
         return Err(invalid(&field, "is not among the assumptions").hint(hint));
     };
     let verdict = match name.rsplit('_').next() {
-        Some("key") => Qfence::check_env_key(value),
+        Some("key") => names::variable(value),
         Some("user") => names::user(value),
         Some("service") => names::identifier(value),
         _ => check_path(value, default.starts_with('/')),

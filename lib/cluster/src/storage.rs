@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pvepipe_decide::model::{Storage, Storages, Vm, file_names};
+use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
 use pvepipe_decide::plan::seed;
 use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
@@ -91,7 +91,7 @@ impl Cluster {
 
     /// Whether an ISO is on its storage. A listing at hand may be older than the ISO, so "no" is asked afresh.
     pub fn has_iso(&self, node: &str, volume: &str) -> Result<bool> {
-        let (storage, now) = (volume.split(':').next().unwrap_or_default(), Age::fresh());
+        let (storage, now) = (storage_of(volume), Age::fresh());
         let has = |age| -> Result<bool> {
             Ok(self.files(node, storage, "iso", age)?.iter().any(|file| file.volume == volume))
         };
@@ -135,7 +135,7 @@ impl Cluster {
     /// Removes one of the record's own seeds, which its VM no longer has attached. A VM cannot start without an ISO that
     /// it names, and a clone or a restored backup of ours names our seed.
     pub fn remove_seed(&self, record: &mut Record, node: &str, volume: &str) -> Result<()> {
-        let storage = volume.split(':').next().unwrap_or_default();
+        let storage = storage_of(volume);
         let survey = self.survey(Age::Any)?;
         let is_shared = self.storages(node)?.is_shared(storage);
         if let Some(Guest { vmid, node, .. }) = survey.vms().find(|guest| is_shared && !survey.is_online(&guest.node)) {

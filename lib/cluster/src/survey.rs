@@ -99,7 +99,7 @@ impl Survey {
         self.by_name.get(name).into_iter().flatten().filter_map(|vmid| self.guests.get(vmid))
     }
 
-    pub fn unlisted(&self) -> impl Iterator<Item = &Guest> {
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Guest> {
         self.unlisted.iter().filter_map(|vmid| self.guests.get(vmid))
     }
 
@@ -107,7 +107,7 @@ impl Survey {
         self.nodes.get(node).is_some_and(|node| node.online)
     }
 
-    pub fn online_nodes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn online_nodes(&self) -> impl Iterator<Item = &str> {
         self.nodes.keys().map(String::as_str).filter(|node| self.is_online(node))
     }
 

@@ -35,7 +35,7 @@ impl<R: Read> Objects<R> {
     }
 
     /// How many bytes the last object took.
-    pub fn last_size(&self) -> usize {
+    pub(crate) fn last_size(&self) -> usize {
         self.source.bytes
     }
 

@@ -23,7 +23,7 @@ pub use failure::{Code, Failure};
 pub use fingerprint::short_hash;
 pub use image::{Compression, Image, Transfer};
 pub use nic::{Address, Nic};
-pub use options::{Scalar, why_not_an_option};
+pub use options::{Scalar, setting_family, why_not_an_option};
 pub use parse::{suggestion, without_value};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};

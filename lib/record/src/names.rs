@@ -6,8 +6,15 @@ fn made_of(text: &str, others: &str, most: usize) -> bool {
     (1..=most).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
-fn holds(good: bool, rule: &'static str) -> Verdict {
+pub fn holds(good: bool, rule: &'static str) -> Verdict {
     if good { Ok(()) } else { Err(rule) }
+}
+
+pub fn variable(name: &str) -> Verdict {
+    holds(
+        made_of(name, "_", usize::MAX) && !name.starts_with(|c: char| c.is_ascii_digit()),
+        "is no name for an environment variable: use letters, digits and _",
+    )
 }
 
 pub fn dns_name(name: &str) -> Verdict {

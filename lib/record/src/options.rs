@@ -49,7 +49,7 @@ const OWNED: [(&str, &str); 13] = [
 
 /// Why `key` cannot be set through a record's `options`, if it cannot.
 pub fn why_not_an_option(key: &str) -> Option<String> {
-    let family = key.trim_end_matches(|c: char| c.is_ascii_digit());
+    let family = setting_family(key);
     let among = |keys: &str| keys.split_whitespace().any(|known| known == family);
     let owner = OWNED.iter().find(|(keys, _)| among(keys)).map(|&(_, field)| field);
     let owner = owner.or(key.parse::<Slot>().ok().map(|_| "disks")).or((key == "vmid").then_some("vmid"));
@@ -76,4 +76,9 @@ pub(crate) fn why_not_a_disk_option(key: &str) -> Option<String> {
 fn why_not_a_key(key: &str) -> Option<String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     (key.is_empty() || !key.chars().all(plain)).then(|| "is no Proxmox name: those are a-z, 0-9, - and _".into())
+}
+
+/// A setting's name without its number: `net` for `net0`.
+pub fn setting_family(key: &str) -> &str {
+    key.trim_end_matches(|c: char| c.is_ascii_digit())
 }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::names::holds;
 use crate::names::{self, Verdict};
 use crate::url::holds_credential;
 use crate::{is_default, lenient};
@@ -157,7 +158,6 @@ impl Qfence {
         let mut check = |field: &str, verdict: Verdict| {
             problems.extend(verdict.err().map(|cause| format!("cloud_init.qfence.{field}: {cause}")));
         };
-        let holds = |good: bool, rule| good.then_some(()).ok_or(rule);
         check("id", Self::check_id(&self.id));
         check("peers", self.check_peers());
         check("repo.url", Self::check_repo_url(&self.repo.url));
@@ -169,7 +169,7 @@ impl Qfence {
         }
         for (key, value) in &self.env {
             let field = format!("env.{}", key.escape_debug());
-            check(&field, Self::check_env_key(key));
+            check(&field, crate::names::variable(key));
             check(&field, holds(!value.contains(char::is_control), "must be one line of text"));
         }
         if let Some(script) = &self.install_script {
@@ -178,12 +178,6 @@ impl Qfence {
             check("install_script", holds(script.len() <= Self::MAX_SCRIPT_BYTES, "is larger than 64 KiB"));
         }
         problems
-    }
-
-    pub fn check_env_key(key: &str) -> Verdict {
-        let good = key.starts_with(|c: char| !c.is_ascii_digit())
-            && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        good.then_some(()).ok_or("is no name for an environment variable: use letters, digits and _")
     }
 
     fn check_peers(&self) -> Verdict {

@@ -25,7 +25,7 @@ impl Config {
     }
 
     /// In force, but to be removed at the next start. Its key is not free.
-    pub fn is_leaving(&self, key: &str) -> bool {
+    pub(crate) fn is_leaving(&self, key: &str) -> bool {
         self.pending.get(key).is_some_and(Option::is_none)
     }
 
@@ -76,7 +76,7 @@ impl Config {
 
     /// Every drive that has a volume on a storage, EFI and TPM state included.
     pub fn volumes(&self) -> impl Iterator<Item = Drive> {
-        let state = ["efidisk0", "tpmstate0"].into_iter().filter_map(|key| self.get(key)).map(Drive::parse);
+        let state = super::STATE_DISKS.into_iter().filter_map(|key| self.get(key)).map(Drive::parse);
         self.drives().into_iter().map(|(_, drive)| drive).chain(state).filter(|drive| drive.storage().is_some())
     }
 

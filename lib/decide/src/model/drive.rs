@@ -65,3 +65,11 @@ pub fn show_size(bytes: u64) -> String {
     let exact = units.iter().find(|(_, shift)| bytes > 0 && bytes.is_multiple_of(1 << shift));
     exact.map_or_else(|| bytes.to_string(), |(unit, shift)| format!("{}{unit}", bytes >> shift))
 }
+
+/// The firmware's own volumes, which are in no slot.
+pub const STATE_DISKS: [&str; 2] = ["efidisk0", "tpmstate0"];
+
+/// `local` for `local:iso/a.iso`.
+pub fn storage_of(volume: &str) -> &str {
+    volume.split(':').next().unwrap_or_default()
+}

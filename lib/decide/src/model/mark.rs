@@ -128,7 +128,7 @@ impl Mark {
         Ok(mark)
     }
 
-    pub fn set_origin(&mut self, record: &Record) {
+    pub(crate) fn set_origin(&mut self, record: &Record) {
         (self.root, self.from) = (record.root_hash(), record.image_source_hash());
     }
 

@@ -11,7 +11,7 @@ mod vm;
 pub mod vmid;
 
 pub use config::Config;
-pub use drive::{Drive, GIB, show_size};
+pub use drive::{Drive, GIB, STATE_DISKS, show_size, storage_of};
 pub use mark::{Mark, Roll, RollKind, RollStep, stack_tag, without_mark};
 pub use props::Props;
 pub use storage::{Storage, Storages};

@@ -27,7 +27,7 @@ impl Props {
         }
     }
 
-    pub fn set_or_remove(&mut self, key: &str, value: Option<&str>) {
+    pub(crate) fn set_or_remove(&mut self, key: &str, value: Option<&str>) {
         match value {
             Some(value) => self.set(key, value),
             None => self.remove(key),

@@ -1,5 +1,7 @@
 //! Tells a real difference from one of spelling: order, case, defaults and units.
 
+use pvepipe_record::setting_family;
+
 use super::Props;
 
 /// The settings that are property strings, with the key of their bare value.
@@ -81,7 +83,7 @@ pub fn hotplug_features(value: &str) -> String {
 /// The value to write so that a setting says `wanted`, or `None` if it already does. Properties that `wanted` does not
 /// name are kept.
 pub fn updated(key: &str, have: Option<&str>, wanted: &str) -> Option<String> {
-    let family = key.trim_end_matches(|c: char| c.is_ascii_digit());
+    let family = setting_family(key);
     let Some(&(name, implied)) = PROPERTY_STRINGS.iter().find(|(name, _)| *name == key || *name == family) else {
         return (!same(key, have, wanted)).then(|| wanted.into());
     };

@@ -6,7 +6,7 @@ use super::{Step, native, own_mark, placement};
 use crate::model::{Mark, Vm, stack_tag};
 
 /// `onboot` would let a node's reboot start a half-made VM, and `protection` would refuse its own seed.
-pub const HELD: [&str; 2] = ["onboot", "protection"];
+pub(crate) const HELD: [&str; 2] = ["onboot", "protection"];
 
 /// `tag_refused` says that the datacenter's policy has just refused the tags.
 pub fn step(record: &Record, vm: &Vm, tag_refused: bool) -> Result<Step, Failure> {

@@ -96,7 +96,7 @@ fn import(record: &Record, vm: &Vm, mut mark: Mark, root: &Placed, source: Optio
 }
 
 /// Allocates the blank disks that are missing.
-pub fn blanks(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+pub(crate) fn blanks(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     let mark = own_mark(record, vm)?;
     let mut step = Step::default();
     for placed in

@@ -1,6 +1,6 @@
 //! Whether a running VM takes a new value at once, or Proxmox holds it as pending.
 
-use pvepipe_record::{Bus, Effect, Note, Slot};
+use pvepipe_record::{Bus, Effect, Note, Slot, setting_family};
 
 use crate::model::{Drive, Props, Vm, spelling};
 
@@ -16,7 +16,7 @@ fn unless_cold(vm: &Vm, hot: bool) -> Effect {
 
 pub fn of_setting(vm: &Vm, key: &str, value: &str) -> Effect {
     let features = spelling::hotplug_features(vm.config.in_force("hotplug").unwrap_or("1"));
-    let hot = match key.trim_end_matches(|c: char| c.is_ascii_digit()) {
+    let hot = match setting_family(key) {
         "memory" => features.contains("memory"),
         "vcpus" => features.contains("cpu"),
         "net" => features.contains("network"),

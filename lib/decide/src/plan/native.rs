@@ -69,7 +69,7 @@ pub fn has_drive(vm: &Vm) -> bool {
 }
 
 /// Whether the VM's own cloud-init settings tell the guest what the record would.
-pub fn says_the_same(record: &Record, vm: &Vm) -> bool {
+pub(crate) fn says_the_same(record: &Record, vm: &Vm) -> bool {
     let alike = settings(record).iter().all(|(key, value)| same(key, vm.config.get(key), value));
     // A record with addresses alone asks for no delivery in particular.
     record.delivery() == Some(Delivery::Native) && (has_drive(vm) || record.cloud_init.is_none()) && alike

@@ -19,7 +19,7 @@ pub fn root_differs(record: &Record, mark: &Mark) -> bool {
 }
 
 /// What a record leaves out is no difference, so one that Proxmox's own settings already bear out needs no hash.
-pub fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
+pub(crate) fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
     let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
     let is_borne_out = native::says_the_same(record, vm) && !(has_password && mark.seed.is_some());
     record.delivery().is_some() && !is_borne_out && mark.seed != Some(record.first_boot_hash())
@@ -30,7 +30,7 @@ pub fn template_note(record: &Record, mark: &Mark) -> Option<Note> {
     root_differs(record, mark).then(|| note.effect(Effect::Replace))
 }
 
-pub fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
+pub(crate) fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
     let image = record.image.as_ref().filter(|_| record.image_disk().is_some())?;
     if root_differs(record, mark) {
         return Some(

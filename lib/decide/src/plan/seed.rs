@@ -3,7 +3,7 @@
 use pvepipe_record::{Action, Bus, Change, Code, Delivery, Effect, Failure, Note, Record, Slot};
 
 use super::{Step, native, origin, own_mark};
-use crate::model::{Drive, Mark, Storage, Storages, Vm, file_names};
+use crate::model::{Drive, Mark, Storage, Storages, Vm, file_names, storage_of};
 
 /// The last SCSI slot, out of the way of disks that are added later.
 const ON_SCSI: Slot = Slot { bus: Bus::Scsi, index: 30 };
@@ -44,7 +44,7 @@ pub fn attached(record: &Record, vm: &Vm) -> Option<(Slot, String)> {
     Some((slot, drive.volume().into()))
 }
 
-pub fn is_delivered(record: &Record, vm: &Vm, mark: &Mark) -> bool {
+pub(crate) fn is_delivered(record: &Record, vm: &Vm, mark: &Mark) -> bool {
     let has_medium =
         if record.delivery() == Some(Delivery::Iso) { attached(record, vm).is_some() } else { native::has_drive(vm) };
     has_medium && mark.seed == Some(record.first_boot_hash())
@@ -115,7 +115,7 @@ fn drives(record: &Record, vm: &Vm, medium: &Medium, step: &mut Step) -> Result<
         _ if kept.is_some() => {}
         Medium::Iso { volume, .. } => {
             step.set(slot, format!("{volume},media=cdrom"));
-            let storage = volume.split(':').next().unwrap_or_default();
+            let storage = storage_of(volume);
             step.changes.push(Change::set("seed", None, format!("an ISO on {storage}, at {slot}")));
         }
         // Proxmox's drive has a fixed volume name, so the old one must be gone before another is made.

@@ -3,10 +3,10 @@
 use pvepipe_record::{Change, Failure, Note, Record};
 
 use super::{Step, belonging, effect, nics, own_mark};
-use crate::model::{Vm, spelling, without_mark};
+use crate::model::{STATE_DISKS, Vm, spelling, without_mark};
 
 /// Sending these again would allocate a fresh volume in place of the one that holds the firmware's state.
-const ALLOCATED_ONCE: [&str; 2] = ["efidisk0", "tpmstate0"];
+const ALLOCATED_ONCE: [&str; 2] = STATE_DISKS;
 
 /// Every setting that the record names, as Proxmox spells it.
 fn wanted(record: &Record) -> impl Iterator<Item = (&str, String)> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pvepipe_record::{Change, Code, Failure, Note, Record, Slot, Status};
 
-use crate::model::{Config, Drive, GIB, Mark, Vm, show_size};
+use crate::model::{Config, Drive, GIB, Mark, STATE_DISKS, Vm, show_size};
 
 pub type Planner<'a> = &'a dyn Fn(&Record, &Vm) -> Result<Step, Failure>;
 
@@ -45,7 +45,7 @@ impl Step {
         step
     }
 
-    pub fn set_mark(&mut self, vm: &Vm, mark: &Mark) {
+    pub(crate) fn set_mark(&mut self, vm: &Vm, mark: &Mark) {
         if vm.mark().ok().flatten().as_ref() != Some(mark) {
             self.set("description", mark.written_below(vm.description()));
         }
@@ -61,7 +61,7 @@ impl Write {
     /// The drives that this write makes Proxmox allocate, which takes a task.
     pub fn allocations(&self) -> Vec<Drive> {
         let Self::Config(settings) = self else { return Vec::new() };
-        let is_drive = |key: &str| key.parse::<Slot>().is_ok() || ["efidisk0", "tpmstate0"].contains(&key);
+        let is_drive = |key: &str| key.parse::<Slot>().is_ok() || STATE_DISKS.contains(&key);
         let drives = settings.iter().filter(|(key, _)| is_drive(key)).filter_map(|(_, line)| line.as_deref());
         drives
             .map(Drive::parse)
