@@ -41,6 +41,8 @@ pub struct Latency {
     pub restart_penalty: Duration,
     /// From an HA request to the HA manager's acting on it.
     pub ha_reaction: Duration,
+    /// How long a call for a guest agent that does not run holds its worker.
+    pub agent_ping: Duration,
     /// The age of names and statuses in `/cluster/resources`.
     pub list_lag: Duration,
     /// How long an offline node's VMs keep their names there.
@@ -79,6 +81,7 @@ pub const LATENCY: Latency = Latency {
     restart_window: ms(5000),
     restart_penalty: ms(30_000),
     ha_reaction: ms(10_000),
+    agent_ping: ms(3000),
     list_lag: ms(10_000),
     stale_listing: ms(300_000),
     unauthorized: ms(3000),

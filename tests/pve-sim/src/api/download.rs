@@ -121,9 +121,14 @@ fn run(job: &Call, storage: &Storage, volid: &Volid) -> Outcome<()> {
         false => Err((3, format!("Cannot write to '{path}.tmp_dwnl' (No space left on device)."))),
     };
     let blob = fetch(job).and_then(fits).map_err(|(code, why)| {
+        // Proxmox fails with wget's last line, or with its exit code if that is empty, as it is after an HTTP error.
+        if code != 8 {
+            return format!("download failed: {why}");
+        }
         job.log(why);
         format!("download failed: exit code {code}")
     })?;
+    job.log(format!("Length: {} [application/octet-stream]", blob.size));
     // wget's progress fills the log's first page, and so hides its end.
     (0..blob.size >> 25).for_each(|line| job.log(format!("{:>7}K ........ ........ ........ ........", line << 15)));
     job.work(transfer_time(blob.size, LATENCY.download_rate))?;

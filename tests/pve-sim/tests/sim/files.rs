@@ -122,6 +122,7 @@ fn downloads() {
         GET ~/storage/local/content/local:import/a.qcow2 => 200 …"size":3221225472,"used":419430400"#
     ));
     sim.set_reaches_urls("pve1", false);
-    Client::new(&sim)
-        .expect(&format!("{download}/a.iso content=iso filename=b.iso => task download failed: exit code 4"));
+    Client::new(&sim).expect(&format!(
+        "{download}/a.iso content=iso filename=b.iso => task download failed: wget: unable to resolve host address"
+    ));
 }

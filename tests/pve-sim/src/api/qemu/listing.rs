@@ -50,7 +50,7 @@ pub fn agent_interfaces(call: &Call) -> Outcome {
     match &vm.interfaces {
         _ if vm.get("agent").is_none() => die!("No QEMU guest agent configured"),
         _ if !vm.running => die!("VM {} is not running", call.vmid),
-        None => die!("QEMU guest agent is not running"),
+        None => call.work(crate::LATENCY.agent_ping).and_then(|()| die!("QEMU guest agent is not running")),
         Some(interfaces) => Ok(json!({"result": interfaces})),
     }
 }
