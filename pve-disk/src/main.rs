@@ -36,7 +36,6 @@ fn ensure_disks(record: &mut Record) -> Result<()> {
         return Ok(());
     }
     let cluster = Cluster::for_record(record)?;
-    cluster.finish_download(record)?;
     let mut vm = cluster.locate_to_configure(record)?;
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());

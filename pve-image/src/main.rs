@@ -1,3 +1,4 @@
+mod download;
 mod transfer;
 
 use std::collections::HashSet;
@@ -5,12 +6,14 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
 use clap::Parser;
-use pvepipe_cluster::{Cluster, Download};
-use pvepipe_filter::Filter;
+use pvepipe_cluster::Cluster;
 use pvepipe_filter::cli::{self, Common};
+use pvepipe_filter::{Filter, say};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Memo, lock};
 use pvepipe_record::{Action, Change, Code, Failure, Image, Note, Phase, Record};
+
+use crate::download::{Part, Progress};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"node":"pve1","image":{"url":"https://cloud.debian.org/images/cloud/trixie/latest/debian-13-generic-amd64.qcow2"}}' |
@@ -26,9 +29,12 @@ struct Cli {
     /// Provide the image even for a VM that has booted, as `replace` needs
     #[arg(long)]
     always: bool,
-    /// Pass a record on once its image is arriving, so that the VM is made meanwhile; pve-disk then waits
+    /// Pass a record on once its image is arriving, so that the VM is made meanwhile; --finish must come before pve-disk
     #[arg(long)]
     no_wait: bool,
+    /// Only see through the downloads that --no-wait has left under way
+    #[arg(long, conflicts_with = "no_wait")]
+    finish: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -36,7 +42,7 @@ struct Cli {
 /// An image that is on its storage, is on its way there, or in a dry run would be.
 struct Stored {
     image: Image,
-    copy: Download,
+    progress: Progress,
     was_missing: bool,
 }
 
@@ -50,9 +56,10 @@ struct Images {
 }
 
 fn main() -> ExitCode {
-    let Cli { always, no_wait, common } = cli::parse();
+    let Cli { always, no_wait, finish, common } = cli::parse();
     let images = Images { always, no_wait, stored: Memo::default(), offered: Mutex::default() };
-    Filter::new("pve-image", EXAMPLE, &common).each(|record| Ok(images.ensure(record)?))
+    Filter::new("pve-image", EXAMPLE, &common)
+        .each(|record| if finish && record.status.download.is_none() { Ok(()) } else { Ok(images.ensure(record)?) })
 }
 
 impl Images {
@@ -61,7 +68,8 @@ impl Images {
         let Some(image) = record.image.clone().filter(|_| self.always || !has_booted) else { return Ok(()) };
         let cluster = Cluster::for_record(record)?;
         let node = record.status.node.as_deref().filter(|_| has_booted).map_or_else(|| record.node(), Ok)?.to_owned();
-        let stored = self.store(cluster, &node, &image, record.status.dry_run)?;
+        let begun = record.status.download.take().inspect(|_| say::info(&record.label(), "waiting for its image"));
+        let stored = self.store(cluster, &node, &image, begun.as_deref(), record.status.dry_run)?;
         if stored.image.source() != image.source() {
             let message = format!("another record stores a different image as {}", image.stored_name());
             return Err(Failure::new(Code::InvalidRecord, message)
@@ -76,27 +84,38 @@ impl Images {
             let what = format!("{} to {} on {node}", image.stored_name(), image.storage());
             record.status.add_change(Change::new(Action::Transfer, "image").to(what));
         }
-        (record.status.image, record.status.download) = (Some(stored.copy.volume.clone()), stored.copy.task.clone());
-        // No later stage would wait on behalf of a record without a disk.
-        if record.image_disk().is_none() { cluster.finish_download(record) } else { Ok(()) }
+        (record.status.image, record.status.download) = match &stored.progress {
+            Progress::Stored(volume) => (Some(volume.clone()), None),
+            Progress::UnderWay(task) => (None, Some(task.clone())),
+        };
+        Ok(())
     }
 
-    fn store(&self, cluster: &Cluster, node: &str, image: &Image, is_dry: bool) -> Result<Arc<Stored>> {
+    fn store(
+        &self,
+        cluster: &Cluster,
+        node: &str,
+        image: &Image,
+        begun: Option<&str>,
+        is_dry: bool,
+    ) -> Result<Arc<Stored>> {
         cluster.listing(Age::Any)?.require_online(node)?;
         cluster.storages(node)?.usable(image.storage(), "import")?;
         let key = (cluster.storage_key(node, image.storage())?, image.stored_stem(), is_dry);
         self.stored.get(key, Age::Any, || {
             let found = cluster.find_image(node, image, Age::Any)?;
             let was_missing = found.is_none();
-            let copy = match found {
-                Some(volume) => Download::done(volume),
-                None if is_dry => Download::done(image.volume()),
-                None => {
-                    let may_leave_early = self.no_wait && lock(&self.offered).insert(node.into());
-                    transfer::transfer(cluster, node, image, may_leave_early)?
-                }
+            let part = || match begun {
+                Some(task) => Part::Rest(task),
+                None if self.no_wait && lock(&self.offered).insert(node.into()) => Part::Beginning,
+                None => Part::Whole,
             };
-            Ok(Stored { image: image.clone(), copy, was_missing })
+            let progress = match found {
+                Some(volume) => Progress::Stored(volume),
+                None if is_dry => Progress::Stored(image.volume()),
+                None => transfer::transfer(cluster, node, image, part())?,
+            };
+            Ok(Stored { image: image.clone(), progress, was_missing })
         })
     }
 }

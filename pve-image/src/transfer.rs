@@ -2,24 +2,22 @@
 
 use std::io::{Read, Seek};
 
-use pvepipe_cluster::{Cluster, Download};
+use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::file_names;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Error, Result, Source, Upload};
+use pvepipe_proxmox::{Result, Source, Upload};
 use pvepipe_record::{Code, Failure, Image, Transfer};
 
-/// `may_leave_early` lets a download go on by itself, unless its end could show a mistake in the record.
-pub fn transfer(cluster: &Cluster, node: &str, image: &Image, may_leave_early: bool) -> Result<Download> {
+use crate::download::{Part, Progress, download, may_work_from_here};
+
+pub fn transfer(cluster: &Cluster, node: &str, image: &Image, part: Part) -> Result<Progress> {
     let checksum = pvepipe_fetch::checksum(image)?;
-    let from_here = || upload(cluster, node, image, checksum.as_ref()).map(Download::done);
-    let extension = |name: String| name.rsplit('.').next().map(str::to_owned);
-    let keeps_extension = extension(image.source_name()) == extension(image.stored_name());
+    let from_here = || upload(cluster, node, image, checksum.as_ref()).map(Progress::Stored);
     // Proxmox unpacks no import, and would take any file that is called `.raw` at its word.
-    let node_can = image.url.is_some()
-        && image.compression().is_none()
-        && (keeps_extension || !image.stored_name().ends_with(".raw"));
+    let is_as_named = !image.stored_name().ends_with(".raw") || image.source_name().ends_with(".raw");
+    let node_can = image.url.is_some() && image.compression().is_none() && is_as_named;
     if image.transfer == Transfer::Node && !node_can {
         let failure =
             Failure::new(Code::ImageFailed, "a node can download only a URL of an image that needs no unpacking");
@@ -28,8 +26,7 @@ pub fn transfer(cluster: &Cluster, node: &str, image: &Image, may_leave_early: b
     if image.transfer == Transfer::Upload || !node_can {
         return from_here();
     }
-    let digest = checksum.as_ref().map(|checksum| (checksum.algorithm.as_str(), checksum.hex.as_str()));
-    match cluster.download(node, image, digest, may_leave_early && keeps_extension && digest.is_none()) {
+    match download(cluster, node, image, checksum.as_ref(), part) {
         Err(error) if image.transfer == Transfer::Auto && may_work_from_here(&error) => {
             let cause = &error.failure;
             say::warn(
@@ -40,12 +37,6 @@ pub fn transfer(cluster: &Cluster, node: &str, image: &Image, may_leave_early: b
         }
         other => other,
     }
-}
-
-/// The login may not download, the node has no way out (wget's 4 and 5), or an `.img` turned out not to be qcow2.
-fn may_work_from_here(error: &Error) -> bool {
-    error.failure.code == Code::Forbidden
-        || ["exit code 4", "exit code 5", "not in qcow2 format"].iter().any(|text| error.says(text))
 }
 
 fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checksum>) -> Result<String> {

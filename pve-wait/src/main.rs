@@ -64,8 +64,12 @@ fn main() -> ExitCode {
 fn learn_address(record: &mut Record, timeout: Duration) -> Result<(), Failure> {
     let is_known =
         record.ssh_endpoint.is_some() || record.nics.iter().any(|nic| nic.static_addresses().next().is_some());
-    if !is_known && record.status.vmid.is_some() && Cluster::is_configured() {
-        record.status.address = Cluster::for_record(record)?.await_address(record, timeout)?;
+    if is_known || record.status.vmid.is_none() {
+        return Ok(());
+    }
+    match Cluster::try_get() {
+        Ok(_) => record.status.address = Cluster::for_record(record)?.await_address(record, timeout)?,
+        Err(cause) => say::warn(&record.label(), format_args!("its agent cannot be asked: {cause}")),
     }
     Ok(())
 }

@@ -34,8 +34,8 @@ impl Destination {
             (None, None) => {
                 return Err(Failure::new(Code::InvalidRecord, "cannot wait for a guest that has no static address")
                     .hint(
-                        "give a DHCP guest an `ssh_endpoint`, such as its DNS name; or run the guest agent in it, set \
-                           `options.agent`, and export PROXMOX_VE_*",
+                        "give a DHCP guest an `ssh_endpoint`, such as its DNS name; or run the guest agent in it, and \
+                           set `options.agent`",
                     ));
             }
         };

@@ -6,11 +6,15 @@ preflight() {
 }
 
 converge() {
+  # VMs are made while their image arrives. Saved stages run one after another, and a dry run downloads nothing.
+  local overlap=1
+  [[ -z $save_dir$dry_run ]] || overlap=
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
   preflight "${adopt[@]}" ${owns_stack:+--orphans} |
-    stage image pve-image --no-wait "${common[@]}" |
+    stage image pve-image ${overlap:+--no-wait} "${common[@]}" |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |
     stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |
+    if [[ -n $overlap ]]; then stage image pve-image --finish "${common[@]}"; else cat; fi |
     stage disk pve-disk "${common[@]}" |
     stage seed pve-seed "${common[@]}" |
     if [[ $last_stage == template ]]; then
@@ -42,7 +46,10 @@ roll_restart() {
 # one_at_a_time VERB PIPELINE. Without -health, the gate is that the guest has finished booting.
 one_at_a_time() {
   local ready=()
-  [[ -z $wait && -n $health ]] || ready=("--ready=$(shell_words "$steps/wait" "${verbosity[@]}") >/dev/null")
+  if [[ -n $wait || -z $health ]]; then
+    need_tools pve-wait
+    ready=("--ready=$(shell_words "$steps/wait" "${verbosity[@]}") >/dev/null")
+  fi
   stage "$1" pve-roll "$1" "${common[@]}" "${target_flags[@]}" "${roll_flags[@]}" "${ready[@]}" \
     -- "$BASH" -o pipefail -c "$2"
 }

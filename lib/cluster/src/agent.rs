@@ -13,7 +13,15 @@ use crate::Cluster;
 
 #[derive(Deserialize)]
 struct Answer {
-    result: Vec<Interface>,
+    result: Reply,
+}
+
+/// Proxmox passes an agent's own error on as a success.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Reply {
+    Interfaces(Vec<Interface>),
+    Error(serde_json::Value),
 }
 
 #[derive(Default, Deserialize)]
@@ -37,8 +45,16 @@ impl Cluster {
         say::info(&record.label(), "asking its agent for its address");
         let backoff = Backoff::retries(limit);
         loop {
-            let cause = match self.api.get(&format!("{}/agent/network-get-interfaces", vm.path()), &[]) {
-                Ok(Answer { result }) => {
+            let turn = self.agents.take(vec![vm.node.clone()]);
+            let answer = self.api.get(&format!("{}/agent/network-get-interfaces", vm.path()), &[]);
+            drop(turn);
+            let cause = match answer {
+                Ok(Answer { result: Reply::Error(error) }) => {
+                    let failure =
+                        Failure::new(Code::Refused, format!("its agent will not list its addresses: {error}"));
+                    return Err(failure.hint("allow guest-network-get-interfaces, or give an `ssh_endpoint`").into());
+                }
+                Ok(Answer { result: Reply::Interfaces(result) }) => {
                     let reported = result.iter().flat_map(|Interface { hardware_address, ip_addresses }| {
                         ip_addresses.iter().map(|address| (hardware_address.as_str(), address.ip_address.as_str()))
                     });

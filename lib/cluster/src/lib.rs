@@ -6,7 +6,6 @@ mod cloning;
 mod converge;
 mod create;
 mod destroy;
-mod download;
 mod loose;
 mod permissions;
 mod power;
@@ -18,7 +17,7 @@ mod survey;
 mod template;
 
 use std::process;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use pvepipe_decide::model::{Storages, Vm};
 use pvepipe_filter::{EXIT_USAGE, say};
@@ -27,7 +26,6 @@ use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
 pub use cloning::scratch_for;
-pub use download::Download;
 pub use permissions::{Permissions, role};
 pub use power::SHUTDOWN_SECONDS;
 pub use search::{Found, Search, not_ours};
@@ -39,13 +37,13 @@ pub struct Cluster {
     pub api: Api,
     /// Heavy tasks, by node and by storage.
     turns: Turns,
+    /// One at a time on a node: a call for an agent that is not up holds one of the node's three workers for 3 s.
+    agents: Turns,
     listing: Memo<(), Survey>,
     survey: Memo<(), Survey>,
     permissions: Memo<(), Permissions>,
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
-    /// By task.
-    downloads: Memo<String, ()>,
     seed_users: Memo<String, Vec<(u32, String)>>,
     /// Templates and neighbours, which many records look at and none changes.
     bystanders: Memo<u32, Option<Vm>>,
@@ -55,30 +53,29 @@ impl Cluster {
     /// Reads the connection settings at first need, so that a record with nothing to do needs none. Bad settings end
     /// the program, as bad usage.
     pub fn get() -> &'static Self {
-        static CLUSTER: OnceLock<Cluster> = OnceLock::new();
-        CLUSTER.get_or_init(|| {
-            let api = Api::from_environment().unwrap_or_else(|cause| {
-                say::error("", cause);
-                process::exit(EXIT_USAGE.into())
-            });
-            Self {
+        Self::try_get().unwrap_or_else(|cause| {
+            say::error("", cause);
+            process::exit(EXIT_USAGE.into())
+        })
+    }
+
+    /// For a tool whose other records can do without a cluster.
+    pub fn try_get() -> std::result::Result<&'static Self, &'static String> {
+        static CLUSTER: LazyLock<std::result::Result<Cluster, String>> = LazyLock::new(|| {
+            Api::from_environment().map(|api| Cluster {
                 turns: Turns::new(api.patience.tasks_per_node),
+                agents: Turns::new(1),
                 api,
                 listing: Memo::default(),
                 survey: Memo::default(),
                 permissions: Memo::default(),
                 storages: Memo::default(),
                 files: Memo::default(),
-                downloads: Memo::default(),
                 seed_users: Memo::default(),
                 bystanders: Memo::default(),
-            }
-        })
-    }
-
-    /// For a tool that can do without a cluster.
-    pub fn is_configured() -> bool {
-        Api::from_environment().is_ok()
+            })
+        });
+        CLUSTER.as_ref()
     }
 
     /// [`Self::get`], for work on a record, which must not be from another cluster.

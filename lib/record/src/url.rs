@@ -8,6 +8,15 @@ pub fn without_secrets(url: &str) -> String {
     format!("{scheme}://{}", &rest[host_start..])
 }
 
+/// Any text, without the queries of the URLs and paths in it.
+pub fn without_queries(text: &str) -> String {
+    let cut = |word: &str| match word.split_once('?') {
+        Some((path, query)) if path.contains('/') => format!("{path}{}", &query[query.trim_end().len()..]),
+        _ => word.into(),
+    };
+    text.split_inclusive(char::is_whitespace).map(cut).collect()
+}
+
 /// For an image. Its query may be a signature, which is let through.
 pub fn check_no_login(url: &str) -> Result<(), &'static str> {
     let host = url.split_once("://").and_then(|(_, rest)| rest.split('/').next()).unwrap_or_default();

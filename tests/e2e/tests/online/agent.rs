@@ -64,6 +64,19 @@ fn an_agent_that_is_silent_forbidden_or_absent_gives_an_error_and_no_login() {
     allowed.pipe(&guest(dhcp.clone()), wait).fails("timeout").says("QEMU guest agent is not running");
     forbidden.pipe(&guest(dhcp.clone()), wait).fails("forbidden").says("VM.GuestAgent.Audit");
     allowed.pipe(&web(json!({"name": "web2", "nics": [dhcp.clone()]})), wait).fails("invalid_record").says("agent");
-    allowed.pipe(&guest(dhcp), "pvepipe vms apply | env -u PROXMOX_VE_API_TOKEN pve-wait").fails("invalid_record");
+    let without_token = "pvepipe vms apply | env -u PROXMOX_VE_API_TOKEN pve-wait";
+    allowed.pipe(&guest(dhcp.clone()), without_token).fails("invalid_record").says("no credentials");
+    allowed.set_agent(300, Some(json!({"error": {"class": "CommandNotFound", "desc": "has been disabled"}})));
+    allowed.pipe(&guest(dhcp), wait).fails("refused").says("has been disabled");
     assert_eq!(allowed.read("dialled") + &forbidden.read("dialled"), "");
+}
+
+#[test]
+fn a_node_is_asked_about_one_agent_at_a_time() {
+    let lab = lab(Version::V9, "VM.GuestAgent.Audit");
+    let records =
+        Vec::from_iter((0..4).map(|index| web(json!({"name": format!("w{index}"), "options": {"agent": 1}}))));
+    lab.pipe(&json!(records), "pvepipe vms apply | pve-wait --timeout 1").fails("timeout");
+    let asked = Vec::from_iter(lab.requests().into_iter().filter(|request| request.path.contains("/agent/")));
+    assert!(asked.len() > 4 && asked.windows(2).all(|two| two[0].start_ms + two[0].duration_ms <= two[1].start_ms));
 }

@@ -153,18 +153,14 @@ fn a_run_that_is_killed_while_the_image_arrives_is_finished_with_that_same_downl
 }
 
 #[test]
-fn a_download_whose_end_could_show_a_mistake_is_not_left_to_itself() {
+fn a_download_with_a_checksum_is_not_left_to_itself() {
     let lab = lab_with_a_long_download();
     let wanting = |node: &str, name: &str, checksum: Value| {
         let image =
             json!({"url": format!("https://images.example.lan/{name}"), "transfer": "node", "checksum": checksum});
         imported(json!({"name": node, "node": node, "image": image}))
     };
-    let records = json!([
-        wanting("pve1", "a.qcow2", Value::Null),
-        wanting("pve2", "a.qcow2", json!("ab".repeat(32))),
-        wanting("pve3", "a.img", Value::Null),
-    ]);
+    let records = json!([wanting("pve1", "a.qcow2", Value::Null), wanting("pve2", "a.qcow2", json!("ab".repeat(32))),]);
     let run = lab.pipe(&records, "pve-image --no-wait | jq -r 'select(.status.download).node'").ok();
     assert_eq!(run.stdout, "pve1\n");
 }
@@ -176,4 +172,33 @@ fn a_checksum_that_was_not_used_is_pointed_out() {
         |checksum| json!({"node": "pve1", "image": {"url": web.serve("a.qcow2", qcow2(2, 1)), "checksum": checksum}});
     let run = lab.pipe(&json!([wanting(None), wanting(Some("ab".repeat(32)))]), "pve-image --jobs 1").ok();
     assert!(run.note("image")["message"].as_str().unwrap().contains("checksum"));
+}
+
+#[test]
+fn this_machine_takes_over_whatever_wgets_last_words_were_and_no_signature_is_shown() {
+    let web = Web::start();
+    let url = web.serve("a.qcow2", qcow2(2, 1));
+    for (words, is_tried_here) in [
+        ("Connecting to h:443... failed: Connection refused.", true),
+        ("ERROR: The certificate of 'h' doesn't have a known issuer.", true),
+        ("Location: /cdn?sig=hunter2 [following] Giving up.", true),
+        ("exit code 8", false),
+        ("received interrupt", false),
+    ] {
+        let lab = Lab::default();
+        lab.inject(Fault::on("POST", "*/download-url", Effect::fail_task(&format!("download failed: {words}"))));
+        let run = image(&lab, json!({"url": url})).exits((!is_tried_here).into());
+        assert_eq!(stored(&lab).len(), usize::from(is_tried_here), "{words}");
+        assert!(!format!("{run:?}").contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_download_that_fails_after_the_vm_was_made_is_still_taken_over() {
+    let (lab, web) = (lab_with_a_long_download(), Web::start());
+    let url = web.serve("raw.qcow2", [&[0; 510][..], &[0x55, 0xAA], &vec![0; 100 << 20]].concat());
+    let run = lab.apply(&imported(json!({"image": {"url": url}}))).ok();
+    let said_at = |text| run.stderr.find(text).unwrap_or_else(|| panic!("no {text:?} in {}", run.stderr));
+    assert!(said_at("creating VM") < said_at("so this machine will"));
+    assert_eq!(lab.vm("db1").1.boots, 1);
 }
