@@ -33,9 +33,13 @@ build() {
 }
 
 # Under sudo, cargo would be missing, or would leave root's files in the user's target folder.
+may_run_cargo() {
+  [[ -O $checkout/Cargo.toml ]] && type cargo >/dev/null 2>&1
+}
+
 build_unless_sudo() {
   local tool
-  if [[ -O $checkout/Cargo.toml ]] && type cargo >/dev/null 2>&1; then
+  if may_run_cargo; then
     build
   else
     for tool in "${tools[@]}"; do

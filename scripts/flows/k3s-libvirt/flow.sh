@@ -1,12 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 
-front() {
-  stage nodes jq -c -L "$flows" -f "$flow_dir/nodes.jq" | stage render ci-render
-}
-
-outputs() {
-  jq -L "$flows" -f "$flows/_k3s/outputs.jq"
-}
+# shellcheck source=/dev/null
+. "$flows/_k3s/flow.sh"
 
 converge() {
   ((${#adopt[@]} + ${#allow[@]} == 0)) || die "-adopt and -allow are for the Proxmox flows"

@@ -168,7 +168,7 @@ fn the_template_gets_a_native_drive_and_is_never_started() {
         json!([{"delivery": "native", "seed": {"interface": "ide2", "storage": "local-lvm"}}])
     );
     assert_eq!(run.each("/image/path"), json!(["disk.img"]));
-    assert_eq!(shell.calls()[5..], ["pve-vm ensure", "pve-vm template"]);
+    assert_eq!(shell.calls()[6..], ["pve-vm ensure", "pve-vm template"]);
     shell.run("pvepipe template replace -var target_node=pve1").fails("a template never runs");
 }
 
@@ -182,6 +182,8 @@ fn vms_takes_files_and_stdin_and_sorts_them() {
         shell.run(r#"pvepipe vms output names <"$REPO/examples/vms/web.json""#).json(),
         [json!(["db1", "web1"])]
     );
+    let with_image = r#"echo '{"name": "a"} {"node": "n", "image": {"path": "a.img"}}' | pvepipe vms output addresses"#;
+    assert_eq!(shell.run(with_image).json(), [json!({"a": null})]);
     shell.run(r#"echo '{"name": "a"} {"name' >cut; pvepipe vms records cut"#).fails("cut: line");
 }
 
@@ -243,7 +245,8 @@ fn options_reach_the_stages_that_take_them() {
         "pve-check --jobs 2 --allow=no_space --target=k3s-dev-2 --adopt --orphans",
         "pve-clone --jobs 2 --adopt",
         "pve-disk --jobs 2",
-        "pve-image --jobs 2",
+        "pve-image --finish --jobs 2",
+        "pve-image --no-wait --jobs 2",
         "pve-seed --jobs 2",
         "pve-vm ensure --jobs 2 --adopt",
         "pve-vm start --first-boot-only --jobs 2",
