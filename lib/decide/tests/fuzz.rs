@@ -8,7 +8,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 1000, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_property_string_survives_a_round_trip(text in "[a-b=,:é ]{0,24}") {
+    fn a_property_string_survives_a_round_trip(text in "(file=|[a-b=,:é ]){0,24}") {
         let props = Props::parse(&text, "file");
         prop_assume!(props.iter().all(|(_, value)| !value.is_empty() && value.trim() == value));
         prop_assert_eq!(Props::parse(&props.to_string(), "file"), props);
