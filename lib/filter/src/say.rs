@@ -83,9 +83,10 @@ fn lines(subject: &str, level: Option<(&str, u8)>, text: impl Display) -> String
         Some((word, _)) => word.into(),
         None => String::new(),
     };
+    // Text from a record, a server or a guest must not drive the terminal.
+    let subject = subject.replace(char::is_control, " ");
     let prefix: String =
-        [&voice.tool, subject, &level].iter().filter(|p| !p.is_empty()).map(|p| format!("{p}: ")).collect();
-    // Text from a server or a guest must not drive the terminal.
+        [&voice.tool, &subject, &level].iter().filter(|p| !p.is_empty()).map(|p| format!("{p}: ")).collect();
     let text = text.to_string().replace(|c: char| c.is_control() && c != '\n', " ");
     text.lines().fold(String::new(), |mut all, line| {
         let _ = writeln!(all, "{prefix}{line}");

@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use pvepipe_fetch::{Algorithm, Checksum, checksum};
 use pvepipe_record::{Code, Failure, Image};
 
@@ -77,4 +79,15 @@ fn a_sums_file_may_be_at_a_url() {
     assert_eq!(resolve(&url), ours());
     let expected = format!("the SUMS file {}/SHA256SUMS: the server answered 403 Forbidden", server.url);
     assert_eq!(resolve(&url).unwrap_err().message, expected);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 500, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_other_line_of_a_sums_file_changes_the_digest(
+        noise in "(OTHER|LONG|SHA256|my|\\.img|x|é|[ \t\r\n()=*./#-]){0,16}",
+    ) {
+        prop_assert_eq!(in_sums(&format!("{noise}\nOURS  my disk.img\n{noise}")), ours());
+    }
 }

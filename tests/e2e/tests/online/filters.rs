@@ -262,3 +262,12 @@ fn an_empty_key_is_refused_rather_than_locking_everybody_out() {
     let record = web(json!({"cloud_init": {"ssh_keys": ["\n"]}}));
     Lab::default().pipe(&record, "pve-clone").fails("invalid_record").says("holds no key");
 }
+
+#[test]
+fn a_name_cannot_drive_the_terminal_or_forge_a_line() {
+    let run = Lab::default().pipe(&web(json!({"name": "a\u{1b}[2J\nb"})), "pve-clone").fails("invalid_record");
+    assert!(
+        !run.stderr.contains('\u{1b}') && run.stderr.lines().all(|line| line.starts_with("pve-clone: ")),
+        "{run:?}"
+    );
+}

@@ -202,3 +202,14 @@ fn a_download_that_fails_after_the_vm_was_made_is_still_taken_over() {
     assert!(said_at("creating VM") < said_at("so this machine will"));
     assert_eq!(lab.vm("db1").1.boots, 1);
 }
+
+#[test]
+fn an_image_far_larger_than_the_memory_allowed_is_verified_unpacked_and_uploaded() {
+    let lab = Lab::default();
+    lab.write("a.qcow2", qcow2(2, 1));
+    lab.sh("truncate -s 192M a.qcow2; gzip -1 a.qcow2").ok();
+    let checksum = digest(&lab, "sha256sum", &std::fs::read(lab.path("a.qcow2.gz")).unwrap());
+    let record = json!({"node": "pve1", "image": {"path": "a.qcow2.gz", "checksum": checksum}});
+    lab.pipe(&record, "ulimit -d 65536; pve-image").ok();
+    assert_eq!(lab.snapshot().files[0].size, 192 << 20);
+}
