@@ -5,7 +5,7 @@ FLOWS := template site witness qfence k3s k3s-libvirt vms
 VERBS := records plan apply output destroy replace restart role
 SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
 
-.PHONY: all build demo test test-faults test-guests test-live bench lint install uninstall dist
+.PHONY: all build demo shell test test-faults test-guests test-live bench lint install uninstall dist
 
 all:
 	packaging/build
@@ -15,6 +15,10 @@ build:
 
 demo: build
 	$(SIM) -- tests/demo/run
+
+shell: build
+	@echo 'This shell has pvepipe and a simulated cluster, which is gone when you exit.'
+	@PATH="$$PWD/scripts:$$(cd "$(dir $(SIM))" && pwd):$$PATH" pve-sim -- bash || true
 
 test: build
 	cargo test --workspace

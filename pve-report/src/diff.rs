@@ -1,5 +1,7 @@
 //! The readable diff: for each VM, each setting's before and after, and when it takes effect.
 
+use std::collections::HashMap;
+
 use pvepipe_record::{Action, Change, Code, Effect, Note, Record};
 
 use crate::style::{Colour, Style, plain};
@@ -9,7 +11,7 @@ pub const INCOMPLETE: &str = "A stage failed, so this report is incomplete. Corr
 
 pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> String {
     let tally = Tally::of(records);
-    let mut lines: Vec<_> = records.iter().flat_map(|record| block(record, true, style)).collect();
+    let mut lines = blocks(records, |_| true, style);
     let all_good = tally.count(&[Fate::Failed, Fate::Blocked]) == 0;
     lines.push(match due {
         _ if !whole => style.paint(Colour::Red, INCOMPLETE),
@@ -23,8 +25,18 @@ pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> 
     lines.join("\n") + "\n"
 }
 
+pub fn blocks(records: &[Record], with_changes: impl Fn(&Record) -> bool, style: Style) -> Vec<String> {
+    let mut first_to_fail = HashMap::new();
+    records.iter().flat_map(|record| block(record, with_changes(record), &mut first_to_fail, style)).collect()
+}
+
 /// A VM's heading, changes, notes and errors, and a blank line; nothing for a VM with nothing to tell.
-pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
+fn block(
+    record: &Record,
+    with_changes: bool,
+    first_to_fail: &mut HashMap<String, String>,
+    style: Style,
+) -> Vec<String> {
     let status = &record.status;
     let changes = if with_changes { &status.changes[..] } else { &[] };
     let width = changes.iter().map(|change| change.setting.len()).max().unwrap_or_default();
@@ -38,8 +50,11 @@ pub fn block(record: &Record, with_changes: bool, style: Style) -> Vec<String> {
     let problems = status.error.iter().flat_map(|error| std::iter::once(&error.problem).chain(&error.more));
     // The tool has shown each error with its hint; here it only marks its place.
     lines.extend(problems.filter(|problem| !problem.is(Code::Blocked)).map(|problem| {
-        let first_line = problem.message.lines().next().unwrap_or_default();
-        format!("    {} {} [{}]", style.paint(Colour::Red, "error:"), plain(first_line), plain(&problem.code))
+        let text = match first_to_fail.entry(problem.message.clone()).or_insert_with(|| record.label()) {
+            first if *first != record.label() => format!("as for {first}"),
+            _ => problem.message.lines().next().unwrap_or_default().into(),
+        };
+        format!("    {} {} [{}]", style.paint(Colour::Red, "error:"), plain(&text), plain(&problem.code))
     }));
     if !lines.is_empty() {
         lines.insert(0, heading(record, style));

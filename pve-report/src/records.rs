@@ -34,7 +34,11 @@ pub fn run(options: &Options) -> Result<u8, String> {
     let stdin = ["-".to_owned()];
     let on_terminal = io::stdout().is_terminal();
     for file in if options.files.is_empty() { &stdin[..] } else { &options.files } {
+        let before = batch.items.len();
         batch.read(file, |object| edit(object, options, on_terminal))?;
+        if file != "-" && batch.items.len() == before {
+            say::warn("", format_args!("{file} holds no records: did the command that wrote it fail?"));
+        }
     }
     batch.sort();
     for record in batch.records() {
@@ -52,7 +56,7 @@ pub fn run(options: &Options) -> Result<u8, String> {
 
 fn edit(object: &mut Object, options: &Options, on_terminal: bool) {
     if options.fresh {
-        forget(object, &["changes", "notes", "error", "preview", "rolling"]);
+        forget(object, &["changes", "notes", "error", "preview", "rolling", "download"]);
     }
     if let Some(stack) = options.stack.as_deref().filter(|_| object.get("stack").is_none_or(Value::is_null)) {
         object.insert("stack".into(), stack.into());

@@ -12,8 +12,7 @@ pub fn summary(records: &[Record], whole: bool, style: Style) -> String {
         return format!("{}{}\n", diff::plan(records, None, whole, style), style.paint(Colour::Yellow, notice));
     }
     // For a VM that was made, replaced or destroyed, the table's one word says more than a list of settings.
-    let block = |record| diff::block(record, Fate::of(record) == Fate::Change, style);
-    let mut lines: Vec<_> = records.iter().flat_map(block).collect();
+    let mut lines = diff::blocks(records, |record| Fate::of(record) == Fate::Change, style);
     lines.extend(table(records, style));
     lines.push(match whole {
         true => style.paint(Colour::Bold, &Tally::of(records).line(["added", "changed", "destroyed"])),

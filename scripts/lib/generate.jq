@@ -12,7 +12,7 @@ def roff_list: .[] | ".TP", ".B \(.term | roff)", (.help // "" | roff);
    | {term: (.key | split("/")[0]), help: .value.description, verbs: (.value | own_verbs)}] as $flows
 | (rows("Verbs") | map(word) | join(" ")) as $verbs
 | (rows("Options") | map(word) | join(" ")) as $options
-| ($flows | map(.term) + (rows("Usage") | map(.term | split(" ")[1]) - ["FLOW"]) | join(" ")) as $names
+| ($flows | map(.term) + (rows("Usage") | map(.term | split(" ")[1]) - ["FLOW", "--version"]) | join(" ")) as $names
 | ($flows | map(select(.verbs != {}) | {term, own: (.verbs | keys | join(" "))})) as $special
 | if $kind == "man" then
     ".TH pvepipe 1", ".SH NAME", "pvepipe \\- \($usage | split("\n")[0] | roff)",

@@ -102,7 +102,7 @@ check_usage() {
   [[ -n $verb ]] || die "which verb?" "try \`pvepipe $flow plan\`, or \`pvepipe $flow --help\`"
   [[ $verb != init && $verb != validate ]] || defined "verb_$verb" ||
     die "there is nothing to init, and \`records\` validates the variables"
-  defined "verb_$verb" || die "the flow $flow has no verb \`${verb%%=*}\`" "pvepipe $flow --help lists them"
+  defined "verb_$verb" || die "the flow $flow has no verb \`${verb%%=*}\`" "use one of $shared_verbs; pvepipe $flow --help has the flow's own"
   [[ -z $wait ]] || need_tools pve-wait
   [[ " $shared_verbs " == *" $verb "* ]] || return 0
   for option in "${given[@]}"; do

@@ -113,7 +113,7 @@ confirm() {
     "$has_changes") verbosity=("${asking[@]}") ;;
     *) return 1 ;;
   esac
-  [[ -z $auto_approve ]] || return 0
+  [[ -z $auto_approve ]] || { [[ -n $quiet ]] || echo >&2; return 0; }
   local question=$'\n'"Type yes to $1: "
   if [[ -t 0 ]]; then
     read -r -p "$question" answer

@@ -97,9 +97,11 @@ fn unknown_name(cause: &str) -> Option<(&str, String)> {
     Some((what, hint))
 }
 
-/// The known name that `typed` is most likely a slip for.
+/// The known name that `typed` is most likely a slip for. Between equals there is no guess.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_ascii_lowercase();
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_ascii_lowercase()), name));
-    scored.filter(|(score, _)| *score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    let close: Vec<_> = scored.filter(|(score, _)| *score > 0.82).collect();
+    let &(best, name) = close.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    close.iter().all(|&(score, other)| score < best || other == name).then_some(name)
 }

@@ -151,3 +151,11 @@ fn a_likely_slip_that_would_still_work_gets_a_warning() {
     lab.apply(&web(json!({}))).ok();
     lab.pipe(&web(json!({"node": "pve9"})), "pve-check").ok().says("the cluster has no node pve9");
 }
+
+#[test]
+fn a_slip_is_reported_once_without_a_guess_between_equals_and_an_empty_file_is_named() {
+    let lab = Lab::default();
+    let run = lab.apply(&json!([web(json!({"node": "pve"})), web(json!({"name": "web2", "node": "pve"}))]));
+    assert!(!run.fails("no_such_node").says("error: as for web1").stderr.contains("did you mean"));
+    lab.sh(": >none.json; pvepipe vms plan none.json").ok().says("none.json holds no records");
+}
