@@ -119,34 +119,47 @@ fn two_images_may_not_share_a_file_name() {
         .says("image.file_name");
 }
 
-/// In real time, the download that the simulator makes up takes four seconds.
-fn lab_with_a_long_download() -> Lab {
-    Lab::with(|options| options.time_scale = 1.0)
+/// Bounded, for when a download is held and nothing goes on meanwhile.
+const APPLY: &str = "PVEPIPE_TASK_TIMEOUT=60 pvepipe vms apply";
+
+/// The next download says that it is arriving, and then stands still until the tasks are resumed.
+fn hold_the_download(lab: &Lab) {
+    let body = json!({"data": [{"n": 1, "t": "Length: 4096 (4.0K)"}]}).to_string().into();
+    let headers = vec![("Content-Type".into(), "application/json".into())];
+    lab.inject(Fault::on("POST", "*/download-url", Effect::HangTask));
+    lab.inject(Fault::on("GET", "*/log", Effect::Raw { status: 200, headers, body }));
 }
 
 #[test]
 fn a_vm_is_made_while_its_image_arrives_and_a_download_that_breaks_off_is_named() {
-    let lab = lab_with_a_long_download();
+    let lab = Lab::default();
+    hold_the_download(&lab);
     let break_off = |sim: &pve_sim::Handle, _: &_| {
         let download = sim.requests().into_iter().find_map(|request| request.task).unwrap();
         sim.admin("DELETE", &format!("/nodes/pve1/tasks/{download}"), Value::Null).unwrap();
     };
     lab.inject(Fault::on("POST", "*/qemu", Effect::after(break_off)));
-    let failed = lab.apply(&imported(json!({}))).fails("image_failed").says("received interrupt");
+    let failed = lab
+        .pipe(&imported(json!({})), APPLY)
+        .fails("image_failed")
+        .says("received interrupt")
+        .says("waiting for its image");
     assert_eq!(failed.records()[0]["status"]["image"], Value::Null);
     assert_eq!((lab.vm("db1").1.boots, lab.snapshot().files.len()), (0, 0));
 
-    let run = lab.apply(&imported(json!({}))).ok().says("waiting for its image");
+    let run = lab.apply(&imported(json!({}))).ok();
     assert_eq!(run.records()[0]["status"]["download"], Value::Null);
     assert_eq!((lab.vm("db1").1.boots, lab.snapshot().files.len()), (1, 1));
 }
 
 #[test]
 fn a_run_that_is_killed_while_the_image_arrives_is_finished_with_that_same_download() {
-    let lab = lab_with_a_long_download();
+    let lab = Lab::default();
+    hold_the_download(&lab);
     lab.write("db1.json", imported(json!({})).to_string());
-    kill_after(&lab, "pvepipe vms apply db1.json", "POST", "*/qemu");
+    kill_after(&lab, &format!("{APPLY} db1.json"), "POST", "*/qemu");
     assert_eq!(lab.snapshot().files.len(), 0);
+    lab.inject(Fault::on("GET", "*:download:*/status", Effect::before(|sim, _| sim.resume_tasks())).always());
     lab.sh("pvepipe vms apply db1.json").ok();
     assert_eq!(lab.take_writes().iter().filter(|write| write.path.ends_with("/download-url")).count(), 1);
     assert_eq!(lab.vm("db1").1.boots, 1);
@@ -154,7 +167,8 @@ fn a_run_that_is_killed_while_the_image_arrives_is_finished_with_that_same_downl
 
 #[test]
 fn a_download_with_a_checksum_is_not_left_to_itself() {
-    let lab = lab_with_a_long_download();
+    // The download that the simulator makes up then takes eight seconds.
+    let lab = Lab::with(|options| options.time_scale = 2.0);
     let wanting = |node: &str, name: &str, checksum: Value| {
         let image =
             json!({"url": format!("https://images.example.lan/{name}"), "transfer": "node", "checksum": checksum});
@@ -195,9 +209,11 @@ fn this_machine_takes_over_whatever_wgets_last_words_were_and_no_signature_is_sh
 
 #[test]
 fn a_download_that_fails_after_the_vm_was_made_is_still_taken_over() {
-    let (lab, web) = (lab_with_a_long_download(), Web::start());
-    let url = web.serve("raw.qcow2", [&[0; 510][..], &[0x55, 0xAA], &vec![0; 100 << 20]].concat());
-    let run = lab.apply(&imported(json!({"image": {"url": url}}))).ok();
+    let (lab, web) = (Lab::default(), Web::start());
+    hold_the_download(&lab);
+    lab.inject(Fault::on("POST", "*/qemu", Effect::after(|sim, _| sim.resume_tasks())));
+    let url = web.serve("raw.qcow2", [&[0; 510][..], &[0x55, 0xAA], &[0; 3584]].concat());
+    let run = lab.pipe(&imported(json!({"image": {"url": url}})), APPLY).ok();
     let said_at = |text| run.stderr.find(text).unwrap_or_else(|| panic!("no {text:?} in {}", run.stderr));
     assert!(said_at("creating VM") < said_at("so this machine will"));
     assert_eq!(lab.vm("db1").1.boots, 1);
