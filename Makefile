@@ -16,9 +16,10 @@ build:
 demo: build
 	$(SIM) -- tests/demo/run
 
+# Without ~/.bashrc, which may point PROXMOX_VE_* at a real cluster.
 shell: build
-	@echo 'This shell has pvepipe and a simulated cluster, which is gone when you exit.'
-	@PATH="$$PWD/scripts:$$(cd "$(dir $(SIM))" && pwd):$$PATH" pve-sim -- bash || true
+	@echo 'This shell has pvepipe and a simulated cluster, which downloads nothing and is gone when you exit.'
+	@PATH="$$PWD/scripts:$$(cd "$(dir $(SIM))" && pwd):$$PATH" pve-sim -- env PS1='(pve-sim) \W\$$ ' bash --norc || true
 
 test: build
 	cargo test --workspace
