@@ -159,3 +159,9 @@ fn a_slip_is_reported_once_without_a_guess_between_equals_and_an_empty_file_is_n
     assert!(!run.fails("no_such_node").says("error: as for web1").stderr.contains("did you mean"));
     lab.sh(": >none.json; pvepipe vms plan none.json").ok().says("none.json holds no records");
 }
+
+#[test]
+fn every_target_that_matches_nothing_is_named() {
+    let run = Lab::default().pipe(&web(json!({})), "pvepipe vms records -target x -target y").exits(1);
+    run.says("the target x matches nothing").says("the target y matches nothing");
+}
