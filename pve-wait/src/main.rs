@@ -62,9 +62,7 @@ fn main() -> ExitCode {
 
 /// A lease may have changed since it was last reported, so the agent is asked whenever it can be.
 fn learn_address(record: &mut Record, timeout: Duration) -> Result<(), Failure> {
-    let is_known =
-        record.ssh_endpoint.is_some() || record.nics.iter().any(|nic| nic.static_addresses().next().is_some());
-    if is_known || record.status.vmid.is_none() {
+    if record.ssh_endpoint.is_some() || record.static_address().is_some() || record.status.vmid.is_none() {
         return Ok(());
     }
     match Cluster::try_get() {

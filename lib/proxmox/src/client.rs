@@ -92,7 +92,7 @@ impl Api {
         })
     }
 
-    /// Sends a request of `deliver`'s making. `shown` are its parameters for `-v`.
+    /// Sends a request of `deliver`'s making, logged in. `shown` are its parameters for `-v`.
     pub(crate) fn exchange<T: DeserializeOwned>(
         &self,
         method: &Method,
@@ -100,7 +100,28 @@ impl Api {
         shown: &Params,
         deliver: Deliver,
     ) -> Result<T> {
-        self.persist(method, || self.logged_in(method, path, shown, deliver))
+        let log_in = |form: &Params| {
+            // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
+            self.persist(&Method::GET, || {
+                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
+                    Ok(self.http.post(url).form(form).send())
+                })
+            })
+        };
+        self.persist(method, || {
+            let mut renewed = false;
+            loop {
+                let headers = self.login.headers(log_in)?;
+                match self.send(method, path, shown, (*headers).clone(), deliver) {
+                    Err(error)
+                        if error.failure.code == Code::Unauthorized && !renewed && self.login.forget(&headers) =>
+                    {
+                        renewed = true
+                    }
+                    other => return other,
+                }
+            }
+        })
     }
 
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
@@ -129,33 +150,6 @@ impl Api {
                 return Err(self.hopeless.get_or_init(|| error).clone());
             }
             return Err(error);
-        }
-    }
-
-    fn logged_in<T: DeserializeOwned>(
-        &self,
-        method: &Method,
-        path: &str,
-        shown: &Params,
-        deliver: Deliver,
-    ) -> Result<T> {
-        let log_in = |form: &Params| {
-            // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
-            self.persist(&Method::GET, || {
-                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
-                    Ok(self.http.post(url).form(form).send())
-                })
-            })
-        };
-        let mut renewed = false;
-        loop {
-            let headers = self.login.headers(log_in)?;
-            match self.send(method, path, shown, (*headers).clone(), deliver) {
-                Err(error) if error.failure.code == Code::Unauthorized && !renewed && self.login.forget(&headers) => {
-                    renewed = true
-                }
-                other => return other,
-            }
         }
     }
 

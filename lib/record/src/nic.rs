@@ -53,6 +53,10 @@ impl Nic {
         is_default(self)
     }
 
+    pub fn is_addressed(&self) -> bool {
+        self.address.is_some() || self.address6.is_some()
+    }
+
     /// The IPv4 address and gateway.
     pub fn v4(&self) -> Option<(Address, Option<IpAddr>)> {
         self.address.filter(|address| !address.is_static_v6()).map(|address| (address, self.gateway))

@@ -128,7 +128,11 @@ impl Record {
 
     /// Where the guest is reached: its first static address, or else the one that its agent gave.
     pub fn address(&self) -> Option<IpAddr> {
-        self.nics.iter().flat_map(Nic::static_addresses).map(|net| net.addr()).next().or(self.status.address)
+        self.static_address().or(self.status.address)
+    }
+
+    pub fn static_address(&self) -> Option<IpAddr> {
+        self.nics.iter().flat_map(Nic::static_addresses).map(|net| net.addr()).next()
     }
 
     /// A record that only names an image is `pve-image`'s alone.
@@ -159,7 +163,7 @@ impl Record {
         if self.beyond_native().is_some() {
             return Some(Delivery::Iso);
         }
-        let addressed = self.nics.iter().any(|nic| nic.address.is_some() || nic.address6.is_some());
+        let addressed = self.nics.iter().any(Nic::is_addressed);
         (self.cloud_init.is_some() || addressed).then_some(Delivery::Native)
     }
 

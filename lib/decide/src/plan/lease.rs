@@ -16,8 +16,7 @@ impl Lease {
     /// `None` for a VM without an agent or a card.
     pub fn of(record: &Record, vm: &Vm) -> Option<Self> {
         let agent = Props::parse(vm.config.in_force("agent")?, "enabled");
-        let is_addressed = |nic: &Nic| nic.address.is_some() || nic.address6.is_some();
-        let index = record.nics.iter().position(is_addressed).unwrap_or(0);
+        let index = record.nics.iter().position(Nic::is_addressed).unwrap_or(0);
         let is_v6 = record.nics.get(index).is_some_and(|nic| nic.address.is_none() && nic.address6.is_some());
         let mac = vm.config.nic_identity(index)?.1?;
         spelling::is_on(agent.get("enabled")).then_some(Self { mac, is_v6 })

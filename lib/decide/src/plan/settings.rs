@@ -5,9 +5,6 @@ use pvepipe_record::{Change, Failure, Note, Record};
 use super::{Step, belonging, effect, nics, own_mark};
 use crate::model::{STATE_DISKS, Vm, spelling, without_mark};
 
-/// Sending these again would allocate a fresh volume in place of the one that holds the firmware's state.
-const ALLOCATED_ONCE: [&str; 2] = STATE_DISKS;
-
 /// Every setting that the record names, as Proxmox spells it.
 fn wanted(record: &Record) -> impl Iterator<Item = (&str, String)> {
     let fields = [
@@ -25,15 +22,15 @@ pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     for (key, value) in wanted(record) {
         let have = vm.config.get(key);
+        // Sending it again would allocate a fresh volume in place of the one that holds the firmware's state.
+        let is_allocated = have.is_some() && STATE_DISKS.contains(&key);
         let is_held = mark.hold.iter().any(|held| held == key);
         if belonging::HELD.contains(&key) && (is_held || (vm.is_new(&mark) && !vm.config.is_on(key))) {
             if is_held != spelling::is_on(Some(&value)) {
                 belonging::hold(&mut mark, key, !is_held);
                 step.changes.push(Change::set(key, is_held.then_some("1"), value));
             }
-        } else if let Some(new) =
-            spelling::updated(key, have, &value).filter(|_| have.is_none() || !ALLOCATED_ONCE.contains(&key))
-        {
+        } else if let Some(new) = spelling::updated(key, have, &value).filter(|_| !is_allocated) {
             let (change, in_force) = (Change::set(key, have, &new), vm.config.in_force(key));
             // Going back to the value in force cancels what is pending, but only in that value's own spelling.
             if spelling::updated(key, in_force, &new).is_none() {
