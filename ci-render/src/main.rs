@@ -7,7 +7,6 @@ mod network;
 mod part;
 mod passwords;
 mod qfence;
-mod read_yaml;
 mod user_data;
 mod users_own;
 

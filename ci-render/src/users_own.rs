@@ -1,9 +1,10 @@
 //! Tells what kind of text `cloud_init.user_data` is, and reads it.
 
 use pvepipe_record::{Code, Failure};
+use pvepipe_seed::read_yaml;
 use pvepipe_seed::yaml::Yaml;
 
-use crate::{passwords, read_yaml};
+use crate::passwords;
 
 pub enum UsersOwn {
     /// Always a map.

@@ -1,6 +1,7 @@
 //! The three files of a NoCloud seed, and the ISO that carries them.
 
 mod network;
+pub mod read_yaml;
 pub mod yaml;
 
 use hadris_fs::{Content, Node, Tree};

@@ -5,7 +5,8 @@
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
-use pvepipe_seed::yaml::Yaml;
+
+use crate::yaml::Yaml;
 
 const MAX_DEPTH: usize = 32;
 /// With its aliases expanded, and about as it is written out.
