@@ -55,6 +55,20 @@ pub fn user(name: &str) -> Verdict {
     )
 }
 
+/// Whether Debian, Ubuntu or Red Hat's images have a group of this name, and no such user. `useradd` then fails, as it
+/// cannot make the user's own group.
+pub fn is_a_group(name: &str) -> bool {
+    const GROUPS: &str = "adm admin audio cdrom crontab dialout dip disk fax floppy input kmem kvm netdev nogroup \
+        operator plugdev render sasl sgx shadow src ssh staff sudo tape tty users utmp video voice wheel";
+    GROUPS.split_whitespace().any(|group| group == name)
+}
+
+/// Whether those images have an account of this name already, with no shell to log in to.
+pub fn is_a_system_account(name: &str) -> bool {
+    const ACCOUNTS: &str = "backup bin daemon games irc list lp mail man news nobody proxy sshd sync sys uucp www-data";
+    ACCOUNTS.split_whitespace().any(|account| account == name)
+}
+
 pub fn label(label: &str) -> Verdict {
     holds(made_of(label, "_.-", 16) && !label.starts_with('-'), "must be up to 16 letters, digits, _ . and -")
 }
