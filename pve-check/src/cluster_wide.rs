@@ -38,8 +38,9 @@ pub fn check(cluster: &Cluster, rehearsals: &mut [Rehearsal]) {
     if !rehearsals.iter().any(|rehearsal| rehearsal.needs.writes_anything()) {
         return;
     }
+    let is_plan = rehearsals.iter().any(|rehearsal| rehearsal.record.status.dry_run);
     let shared = [
-        quorum(cluster),
+        quorum(cluster, is_plan),
         capacity::check(cluster, rehearsals).err().map(Into::into),
         addresses::check(cluster, rehearsals).err().map(Into::into),
     ];
@@ -54,9 +55,13 @@ struct StatusRow {
     quorate: Option<u8>,
 }
 
-/// Only a login that may audit the cluster can ask. Any other learns it from its first write.
-fn quorum(cluster: &Cluster) -> Option<Failure> {
-    cluster.permissions().ok().filter(|permissions| permissions.has("/", "Sys.Audit"))?;
+/// Only a login that may audit the cluster can ask. Any other learns it from its first write, which is a harmless one. A
+/// plan sends no write, so it counts the nodes.
+fn quorum(cluster: &Cluster, is_plan: bool) -> Option<Failure> {
+    if !cluster.permissions().ok()?.has("/", "Sys.Audit") {
+        let hint = "restore the quorum (`pvecm status`); if there is one all the same, add -allow no_quorum";
+        return cluster.survey(Age::Any).ok()?.minority().filter(|_| is_plan).map(|failure| failure.hint(hint));
+    }
     let rows: Vec<StatusRow> = cluster.api.get("/cluster/status", &[]).ok()?;
     rows.iter()
         .any(|row| row.quorate == Some(0))

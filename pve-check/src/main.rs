@@ -25,7 +25,8 @@ const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-check --print-role"#;
 
 /// Problems on which the user may know better.
-const ALLOWABLE: [Code; 5] = [Code::AddressTaken, Code::Forbidden, Code::NoMemory, Code::NoSpace, Code::NoSuchBridge];
+const ALLOWABLE: [Code; 6] =
+    [Code::AddressTaken, Code::Forbidden, Code::NoMemory, Code::NoQuorum, Code::NoSpace, Code::NoSuchBridge];
 
 /// Check all records against the cluster, before the first write.
 ///

@@ -233,9 +233,7 @@ impl Needs {
             if !missing.is_empty() {
                 let (missing, path) =
                     (Vec::from_iter(missing), if path == OWN_VM || path == ANY_VM { "/vms" } else { path });
-                let failure =
-                    Failure::new(Code::Forbidden, format!("{principal} lacks {} on {path}", missing.join(", ")));
-                problems.push(failure.hint(permissions.grant(principal, path, &missing)));
+                problems.push(permissions.refusal(principal, path, &missing));
             }
         }
         Ok(())

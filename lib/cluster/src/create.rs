@@ -8,7 +8,7 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
 use pvepipe_record::{Action, Change, Code, Failure, Note, Power, Record};
 
-use crate::status::to_preview;
+use crate::status::{note_warnings, to_preview};
 use crate::{Cluster, Found, Search, not_ours};
 
 /// The call that creates a VM with a given VMID.
@@ -77,7 +77,9 @@ impl Cluster {
                 }
                 Found::Unmarked(vm) => return Err(not_ours(record, &vm).into()),
                 Found::Absent(_) if !spares.is_empty() && !record.status.dry_run => {
+                    let message = format!("VM {} is still listed after its removal", spares[0].vmid);
                     spares.into_iter().try_for_each(|spare| self.remove_spare(record, spare))?;
+                    tries.again(Error::from(Failure::new(Code::Conflict, message)).retry(Retry::Stale))?;
                     age = Age::fresh();
                     continue;
                 }
@@ -133,7 +135,7 @@ impl Cluster {
             }
             Err(_) => {}
         }
-        outcome?;
+        note_warnings(record, "vm", &outcome?);
         self.reread(&mut vm)?;
         own_mark(record, &vm)?;
         vm.power = Some(Power::Stopped);
@@ -164,6 +166,7 @@ impl Cluster {
             let turn = self.turn(&vm.node, [])?;
             say::info(&record.label(), format_args!("moving to {target}"));
             let outcome = self.api.run_in(Some(turn), Method::POST, &format!("{}/migrate", vm.path()), &params);
+            outcome.iter().for_each(|outcome| note_warnings(record, "node", outcome));
             if outcome.as_ref().is_err_and(|error| error.retry == Retry::Lost) {
                 self.let_tasks_finish(vm)?;
             }

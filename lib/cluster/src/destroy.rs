@@ -1,13 +1,13 @@
 //! Removes a VM, with its disks and its seeds.
 
 use pvepipe_decide::model::{Mark, Vm, file_names};
-use pvepipe_decide::plan::Step;
+use pvepipe_decide::plan::{Step, own_mark, removal};
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
-use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Record};
+use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
 
-use crate::read::locked;
+use crate::replication::Job;
 use crate::{Cluster, Found, Search, not_ours};
 
 impl Cluster {
@@ -40,29 +40,43 @@ impl Cluster {
                 .into());
         }
         let is_in_ha = self.survey(Age::Any)?.guests.get(&vm.vmid).is_some_and(|guest| guest.is_in_ha);
-        let was_running = self.read_power(&mut vm).map(|_| vm.is_running())?;
-        self.stop(record, &mut vm, shutdown_seconds)?;
-        let disks = vm
-            .config
-            .disks()
-            .map(|(slot, drive)| format!("{slot} ({})", drive.0.get("size").unwrap_or(drive.volume())));
-        let detached = vm.config.unused().map(|(key, drive)| format!("{key} ({})", drive.volume()));
-        let jobs =
-            format!("its {}entries in backup and replication jobs", if is_in_ha { "HA resource and its " } else { "" });
-        let what = format!(
-            "VM {} on {}, with {}",
-            vm.vmid,
-            vm.node,
-            disks.chain(detached).chain([jobs]).collect::<Vec<_>>().join(", ")
-        );
+        self.note_replicas(record, &vm);
+        let will_stop = self.read_power(&mut vm)? == Power::Running && !record.status.dry_run;
+        if will_stop {
+            self.require_quorum(record, &mut vm)?;
+        }
+        self.shut_down(record, &mut vm, shutdown_seconds)?;
+        if will_stop {
+            self.reread(&mut vm)?;
+        }
+        let step = removal::of_vm(&vm, is_in_ha);
         if !record.status.dry_run {
-            if was_running {
-                self.reread(&mut vm)?;
-            }
             self.delete(record, vm)?;
         }
-        record.status.add_change(Change::new(Action::Destroy, "vm").from(what));
+        step.report_changes(&mut record.status);
+        step.notes.into_iter().for_each(|note| record.status.add_note(note));
         Ok(())
+    }
+
+    /// Without quorum a shutdown works, and cannot be undone.
+    fn require_quorum(&self, record: &Record, vm: &mut Vm) -> Result<()> {
+        let mut tries = self.tries();
+        while let Err(error) = self.prove_quorum(vm) {
+            tries.again(error)?;
+            self.reread(vm)?;
+            own_mark(record, vm)?;
+        }
+        Ok(())
+    }
+
+    /// Proxmox drops a destroyed VM's replication jobs, and leaves what they had copied.
+    fn note_replicas(&self, record: &mut Record, vm: &Vm) {
+        // Only a note rests on this list, so failing to read it must not stop the VM's removal.
+        for Job { id, target, .. } in self.replication_jobs(vm.vmid).unwrap_or_default() {
+            let note = Note::new("vm", format!("its replication job {id} goes too, but its replicas stay on {target}"));
+            let hint = format!("afterwards, on {target}: pvesm list STORAGE --vmid {}, then pvesm free each", vm.vmid);
+            record.status.add_note(note.hint(hint));
+        }
     }
 
     /// Removes a VM that has never been started. Marking it by digest first keeps any other run from starting it.
@@ -79,7 +93,10 @@ impl Cluster {
         let (vmid, has_seed) =
             (vm.vmid, vm.config.iter().any(|(_, value)| file_names::is_seed_for(record, vm.vmid, value)));
         if !record.status.dry_run {
-            self.delete(record, vm)?;
+            // Marking it has used up the digest that `delete` needs.
+            if let Some(vm) = self.read(&vm.node, vmid)?.filter(|again| again.config.uuid() == vm.config.uuid()) {
+                self.delete(record, vm)?;
+            }
         }
         record
             .status
@@ -96,10 +113,8 @@ impl Cluster {
         say::info(&record.label(), format_args!("destroying VM {}", vm.vmid));
         let mut tries = self.tries();
         loop {
-            let outcome = match vm.busy_lock() {
-                Some(_) => Err(locked(&vm)),
-                None => self.api.run(Method::DELETE, &vm.path(), &Params::from([("purge".into(), "1".into())])),
-            };
+            let destroy = |()| self.api.run(Method::DELETE, &vm.path(), &Params::from([("purge".into(), "1".into())]));
+            let outcome = self.prove_quorum(&vm).and_then(destroy);
             let error: Error = match outcome {
                 Ok(outcome) => {
                     let leftover =

@@ -9,7 +9,9 @@ mod destroy;
 mod loose;
 mod permissions;
 mod power;
+mod quorum;
 mod read;
+mod replication;
 mod search;
 mod status;
 mod storage;
@@ -29,6 +31,7 @@ pub use cloning::scratch_for;
 pub use permissions::{Permissions, role};
 pub use power::SHUTDOWN_SECONDS;
 pub use search::{Found, Search, not_ours};
+pub use status::note_warnings;
 pub use storage::File;
 pub use survey::{Guest, Node, Survey};
 
@@ -45,6 +48,7 @@ pub struct Cluster {
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
     seed_users: Memo<String, Vec<(u32, String)>>,
+    replication: Memo<(), Vec<replication::Job>>,
     /// Templates and neighbours, which many records look at and none changes.
     bystanders: Memo<u32, Option<Vm>>,
 }
@@ -72,6 +76,7 @@ impl Cluster {
                 storages: Memo::default(),
                 files: Memo::default(),
                 seed_users: Memo::default(),
+                replication: Memo::default(),
                 bystanders: Memo::default(),
             })
         });

@@ -42,15 +42,26 @@ impl Permissions {
         Err(failure.hint(self.grant(principal, "/vms", &["VM.Audit"])))
     }
 
+    /// Why the login cannot do something that takes these privileges.
+    pub fn refusal(&self, principal: &str, path: &str, missing: &[&str]) -> Failure {
+        let failure = Failure::new(Code::Forbidden, format!("{principal} lacks {} on {path}", missing.join(", ")));
+        failure.hint(self.grant(principal, path, missing))
+    }
+
     /// The commands that give the login more privileges on a path. A grant there takes the place of what the path
     /// inherits, so the role also has everything that the login holds now.
     pub fn grant(&self, principal: &str, path: &str, missing: &[&str]) -> String {
         let (role, add_role) = role(&self.held(path).into_iter().chain(missing.iter().copied()).collect());
         let commands = format!("{add_role}; pveum acl modify {path} --roles {role}");
         match principal.split_once('!') {
-            Some((user, _)) => format!(
-                "{commands} --tokens '{principal}'\na token has no more than its user, so {user} needs them too"
-            ),
+            // A token cannot see which kind it is.
+            Some((user, _)) => [
+                "# for a token that shares its user's privileges, as the one from `role` does:".to_owned(),
+                format!("{commands} --users '{user}'"),
+                format!("# for a token with privileges of its own, which has no more than {user} has:"),
+                format!("{commands} --tokens '{principal}'"),
+            ]
+            .join("\n"),
             None => format!("{commands} --users '{principal}'"),
         }
     }

@@ -1,5 +1,6 @@
 //! Starting and stopping, and the care that a first start takes.
 
+use std::thread;
 use std::time::Duration;
 
 use pvepipe_decide::model::Vm;
@@ -10,6 +11,7 @@ use pvepipe_proxmox::{Backoff, Error, Method, Outcome, Params, Result, Retry};
 use pvepipe_record::{Action, Change, Code, Failure, Note, Phase, Power, Record};
 
 use crate::read::locked;
+use crate::status::note_warnings;
 use crate::{Cluster, Found, Search};
 
 /// How long a guest gets to shut down before it is stopped, unless the user says otherwise.
@@ -73,7 +75,7 @@ impl Cluster {
         }
     }
 
-    fn switch_on(&self, record: &Record, vm: &mut Vm) -> Result<()> {
+    fn switch_on(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
         say::info(&record.label(), "starting");
         let outcome = self.power_call(record, vm, "start", &Params::new(), Power::Running)?;
         if outcome.is_ha_request && !self.reaches(vm, Power::Running, self.api.patience.lock)? {
@@ -84,8 +86,21 @@ impl Cluster {
         Ok(())
     }
 
-    /// A clean shutdown, then a hard stop if the guest has not obeyed within `seconds`.
+    /// Stops a VM so that it can be started again at once.
+    ///
+    /// Proxmox cleans up about a second after QEMU has exited. If the VM runs again by then, the cleanup holds its lock
+    /// for 30 s. The API does not show when the cleanup has run, so this can only pause.
     pub fn stop(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
+        let was_running = self.power(vm)? == Power::Running;
+        self.shut_down(record, vm, seconds)?;
+        if was_running && !record.status.dry_run {
+            thread::sleep(self.api.patience.after_stop);
+        }
+        Ok(())
+    }
+
+    /// A clean shutdown, then a hard stop if the guest has not obeyed within `seconds`.
+    pub(crate) fn shut_down(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
         self.power(vm)?;
         if vm.is_running() {
             if !record.status.dry_run {
@@ -101,21 +116,21 @@ impl Cluster {
     fn switch_off(&self, record: &mut Record, vm: &mut Vm, seconds: u32) -> Result<()> {
         say::info(&record.label(), "shutting down");
         let params = Params::from([("timeout".into(), seconds.to_string())]);
-        let obeyed = match self.power_call(record, vm, "shutdown", &params, Power::Stopped) {
+        let too_slow = format!("the guest did not shut down within {seconds} s, and was stopped");
+        let why_stopped = match self.power_call(record, vm, "shutdown", &params, Power::Stopped) {
             // The HA manager looks at its requests every 10 s, and stops the VM hard by itself.
             Ok(outcome) if outcome.is_ha_request => {
-                self.reaches(vm, Power::Stopped, Duration::from_secs(u64::from(seconds) + 30))?
+                if self.reaches(vm, Power::Stopped, Duration::from_secs(u64::from(seconds) + 30))? {
+                    return Ok(());
+                }
+                too_slow
             }
-            Ok(_) => true,
-            Err(error) if is_ignored_shutdown(&error) => false,
+            Ok(_) => return Ok(()),
+            Err(error) if is_paused(&error) => "the VM was paused, so it could not shut down, and was stopped".into(),
+            Err(error) if is_ignored_shutdown(&error) => too_slow,
             Err(error) => return Err(error),
         };
-        if obeyed {
-            return Ok(());
-        }
-        record
-            .status
-            .add_note(Note::new("power", format!("the guest did not shut down within {seconds} s, and was stopped")));
+        record.status.add_note(Note::new("power", why_stopped));
         self.reread(vm)?;
         self.power_call(record, vm, "stop", &Params::new(), Power::Stopped)?;
         if !self.reaches(vm, Power::Stopped, self.api.patience.lock)? {
@@ -125,7 +140,14 @@ impl Cluster {
     }
 
     /// These calls take no digest, so one is sent again only after seeing that the same VM is still not as wanted.
-    fn power_call(&self, record: &Record, vm: &mut Vm, call: &str, params: &Params, wanted: Power) -> Result<Outcome> {
+    fn power_call(
+        &self,
+        record: &mut Record,
+        vm: &mut Vm,
+        call: &str,
+        params: &Params,
+        wanted: Power,
+    ) -> Result<Outcome> {
         let mut tries = self.tries();
         loop {
             own_mark(record, vm)?;
@@ -134,7 +156,10 @@ impl Cluster {
             let error = match vm.busy_lock() {
                 Some(_) => locked(vm),
                 None => match self.api.run_in(turn()?, Method::POST, &path, params) {
-                    Ok(outcome) => return Ok(outcome),
+                    Ok(outcome) => {
+                        note_warnings(record, "power", &outcome);
+                        return Ok(outcome);
+                    }
                     Err(error) if is_ignored_shutdown(&error) => return Err(error),
                     Err(error) => error,
                 },
@@ -162,5 +187,9 @@ impl Cluster {
 }
 
 fn is_ignored_shutdown(error: &Error) -> bool {
-    error.says("powerdown failed") || error.says("paused - cannot shutdown")
+    error.says("powerdown failed") || is_paused(error)
+}
+
+fn is_paused(error: &Error) -> bool {
+    error.says("paused - cannot shutdown")
 }

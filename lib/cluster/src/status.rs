@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pvepipe_decide::model::{Config, Vm};
-use pvepipe_proxmox::Result;
+use pvepipe_proxmox::{Outcome, Result};
 use pvepipe_record::{Code, Note, Phase, Record};
 
 use crate::Cluster;
@@ -44,6 +44,13 @@ impl Cluster {
         status.phase = mark.as_ref().map(|mark| mark.phase);
         // A VM that is only planned has no identity yet.
         status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
+    }
+}
+
+/// A task that ends with warnings has succeeded, so its warnings would otherwise stay in its log.
+pub fn note_warnings(record: &mut Record, setting: &str, outcome: &Outcome) {
+    for warning in &outcome.warnings {
+        record.status.add_note(Note::new(setting, format!("Proxmox warns: {warning}")));
     }
 }
 

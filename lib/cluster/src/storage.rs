@@ -6,11 +6,13 @@ use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
 use pvepipe_decide::plan::seed;
 use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Image, Note, Record};
+use pvepipe_record::{Action, Change, Code, Image, Note, Record};
 use serde::Deserialize;
 
 use crate::loose::Loose;
 use crate::{Cluster, Guest};
+
+const UPLOAD: &str = "Datastore.AllocateTemplate";
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -60,9 +62,7 @@ impl Cluster {
 
     /// Where the record's seed ISO goes on this node.
     pub fn seed_storage(&self, record: &Record, node: &str) -> Result<Storage> {
-        let may_upload = |id: &str| {
-            self.permissions().is_ok_and(|all| all.has(&format!("/storage/{id}"), "Datastore.AllocateTemplate"))
-        };
+        let may_upload = |id: &str| self.permissions().is_ok_and(|all| all.has(&format!("/storage/{id}"), UPLOAD));
         Ok(seed::iso_storage(record, &*self.storages(node)?, may_upload)?.clone())
     }
 
@@ -120,6 +120,9 @@ impl Cluster {
                 return Ok(volume);
             };
             let is_lost = error.retry == Retry::Lost;
+            if is_lost || error.failure.code == Code::Forbidden {
+                self.require_upload_privilege(storage)?;
+            }
             tries.again(error)?;
             if is_lost {
                 self.let_uploads_finish()?;
@@ -130,6 +133,15 @@ impl Cluster {
             }
             file_name = name();
         }
+    }
+
+    /// Proxmox refuses an upload on its headers and hangs up, so the sender of a large file sees only a broken pipe.
+    fn require_upload_privilege(&self, storage: &str) -> Result<()> {
+        let (path, permissions) = (format!("/storage/{storage}"), self.permissions()?);
+        if permissions.has(&path, UPLOAD) {
+            return Ok(());
+        }
+        Err(permissions.refusal(self.api.principal(), &path, &[UPLOAD]).into())
     }
 
     /// Removes one of the record's own seeds, which its VM no longer has attached. A VM cannot start without an ISO that

@@ -111,6 +111,13 @@ impl Survey {
         self.nodes.keys().map(String::as_str).filter(|node| self.is_online(node))
     }
 
+    /// Why there is almost surely no quorum, if most of the nodes are offline.
+    pub fn minority(&self) -> Option<Failure> {
+        let (online, all) = (self.online_nodes().count(), self.nodes.len());
+        let message = format!("only {online} of the cluster's {all} nodes can be reached, which is no quorum");
+        (online * 2 < all).then(|| Failure::new(Code::NoQuorum, message))
+    }
+
     pub fn require_online(&self, node: &str) -> std::result::Result<(), Failure> {
         if self.is_online(node) {
             return Ok(());

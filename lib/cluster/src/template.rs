@@ -8,6 +8,7 @@ use pvepipe_proxmox::{Method, Params, Result};
 use pvepipe_record::{Action, Change, Code, Failure, Phase, Power, Record};
 
 use crate::Cluster;
+use crate::status::note_warnings;
 
 impl Cluster {
     pub fn make_template(&self, record: &mut Record) -> Result<()> {
@@ -41,7 +42,10 @@ impl Cluster {
             }
             self.reread(vm)?;
             match outcome {
-                Ok(_) => break,
+                Ok(outcome) => {
+                    note_warnings(record, "vm", &outcome);
+                    break;
+                }
                 // Proxmox sets the flag before it converts the disks, so the flag alone does not excuse a failed task.
                 Err(error) if error.failure.code == Code::TaskFailed && !error.says("template to a template") => {
                     return Err(error);

@@ -13,6 +13,8 @@ pub struct Patience {
     pub lock: Duration,
     /// For one task.
     pub task: Duration,
+    /// After a stop, for Proxmox to clean up.
+    pub after_stop: Duration,
     /// How many heavy tasks one tool runs at once on a node, and on a storage.
     pub tasks_per_node: usize,
 }
@@ -75,6 +77,10 @@ impl Tries {
 
     pub fn new(patience: Patience) -> Self {
         Self { patience, faults: None, locks: None, races: 0, hiccups: 0 }
+    }
+
+    pub fn has_met_a_lock(&self) -> bool {
+        self.locks.is_some()
     }
 
     /// Pauses before another round, or gives the error back as final.

@@ -69,6 +69,7 @@ impl Settings {
             fault: seconds("PVEPIPE_RETRY_TIMEOUT", 30)?,
             lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
             task: seconds("PVEPIPE_TASK_TIMEOUT", 3600)?,
+            after_stop: seconds("PVEPIPE_STOP_PAUSE", 3)?,
             tasks_per_node: tasks.ok_or("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
         };
         let endpoint = endpoint::parse(&address).map_err(|cause| format!("PROXMOX_VE_ENDPOINT {cause}"))?;

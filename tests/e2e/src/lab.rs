@@ -26,6 +26,7 @@ pub fn repo() -> PathBuf {
 pub struct Lab {
     sim: Sim,
     folder: TempDir,
+    time_scale: f64,
 }
 
 impl Default for Lab {
@@ -50,8 +51,8 @@ impl Lab {
     pub fn with(change: impl FnOnce(&mut Options)) -> Self {
         let mut options = Options { time_scale: 0.005, ..Options::default() };
         change(&mut options);
-        let lab =
-            Self { sim: Sim::start(options), folder: tempfile::Builder::new().prefix("a lab").tempdir().unwrap() };
+        let folder = tempfile::Builder::new().prefix("a lab").tempdir().unwrap();
+        let lab = Self { time_scale: options.time_scale, sim: Sim::start(options), folder };
         std::fs::create_dir(lab.path("bin")).unwrap();
         lab.program("ssh", NO_SSH);
         lab
@@ -87,6 +88,7 @@ impl Lab {
         command.env_clear().envs(self.env()).env("PATH", path.unwrap()).env("HOME", self.folder.path());
         command.envs(std::env::var("CARGO_TARGET_DIR").map(|folder| ("CARGO_TARGET_DIR", folder)));
         command.env("EXAMPLES", repo().join("examples")).env("TF_VAR_ssh_authorized_key", KEY);
+        command.env("PVEPIPE_STOP_PAUSE", (3.0 * self.time_scale).to_string());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 

@@ -21,6 +21,34 @@ impl Drive {
         self.volume().split_once(':').map(|(storage, _)| storage).filter(|storage| !storage.starts_with('/'))
     }
 
+    /// The VMID that Proxmox reads from the volume's name: `vm-100-disk-0`, or on a directory `100/data.raw`. A linked
+    /// clone's volume has its base in front.
+    pub fn owner(&self) -> Option<u32> {
+        let mut parts = self.volume().split_once(':')?.1.rsplit('/');
+        let (name, folder) = (parts.next()?, parts.next());
+        let by_name = || name.strip_prefix("vm-").or(name.strip_prefix("base-"))?.split('-').next()?.parse().ok();
+        folder.and_then(|folder| folder.parse().ok()).or_else(by_name)
+    }
+
+    /// What this disk holds, if that is not the VM's own. CSI drivers attach such volumes to Kubernetes nodes.
+    ///
+    /// A name that gives no owner, as some storage plugins make, counts as the VM's own.
+    pub fn foreign_to(&self, vmid: u32) -> Option<String> {
+        let volume = self.volume();
+        // An iSCSI LUN is named for its address, as in `0.0.1.scsi-…`.
+        let is_lun = |name: &str| name.split('.').take_while(|part| part.parse::<u32>().is_ok()).count() == 3;
+        match self.owner() {
+            _ if volume.starts_with('/') => Some(format!("the host's device {volume}")),
+            Some(owner) => (owner != vmid).then(|| format!("VM {owner}'s volume {volume}")),
+            None => volume.split_once(':').filter(|(_, name)| is_lun(name)).map(|_| format!("the LUN {volume}")),
+        }
+    }
+
+    /// Proxmox can grow only raw and qcow2 files.
+    pub fn is_vmdk(&self) -> bool {
+        self.volume().ends_with(".vmdk") || self.0.get("format") == Some("vmdk")
+    }
+
     pub fn is_cdrom(&self) -> bool {
         self.0.get("media") == Some("cdrom") || self.is_native_seed()
     }

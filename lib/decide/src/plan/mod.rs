@@ -12,6 +12,7 @@ pub mod native;
 mod nics;
 pub mod origin;
 mod placement;
+pub mod removal;
 pub mod roll;
 pub mod seed;
 pub mod settings;

@@ -69,6 +69,22 @@ impl Write {
             .collect()
     }
 
+    /// The volumes that Proxmox frees for this write: detached ones, and its own cloud-init drives.
+    pub fn frees(&self, vm: &Vm) -> Vec<Drive> {
+        let Self::Config(settings) = self else { return Vec::new() };
+        let freed = |key: &String| {
+            let drive = Drive::parse(vm.config.in_force(key)?);
+            let is_seed_drive = key.parse::<Slot>().is_ok() && drive.is_native_seed();
+            (key.starts_with("unused") || is_seed_drive).then_some(drive)
+        };
+        settings.keys().filter_map(freed).collect()
+    }
+
+    /// Whether Proxmox makes, grows or frees a volume for this write.
+    pub fn changes_volumes(&self, vm: &Vm) -> bool {
+        matches!(self, Self::Resize { .. }) || !self.allocations().is_empty() || !self.frees(vm).is_empty()
+    }
+
     /// For a resize, the write that makes Proxmox measure the volume and correct the line's `size=`.
     pub fn as_remeasurement(&self, vm: &Vm) -> Self {
         let Self::Resize { slot, .. } = self else { return self.clone() };
