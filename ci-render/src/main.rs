@@ -3,7 +3,6 @@
 mod disks;
 mod k3s;
 mod merge;
-mod network;
 mod part;
 mod passwords;
 mod qfence;
@@ -18,9 +17,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use pvepipe_filter::{Filter, cli, input, say};
-use pvepipe_record::{Code, Delivery, Failure, Record, Rendered};
-use pvepipe_seed::Files;
+use pvepipe_record::{Code, Delivery, Failure, Inherited, Record, Rendered};
 use pvepipe_seed::yaml::Yaml;
+use pvepipe_seed::{Files, network};
 use serde_json::json;
 
 const EXAMPLE: &str = r#"Example:
@@ -77,7 +76,7 @@ fn render(record: &Record) -> Result<Rendered, Failure> {
         ));
     }
     let meta_data = Yaml::from(&meta_data).to_string();
-    Ok(Rendered { of, user_data, meta_data, network_config: network::config(record) })
+    Ok(Rendered { of, user_data, meta_data, network_config: network::config(record, &Inherited::default()) })
 }
 
 /// For the owner's eyes only: user-data may hold password hashes and the user's secrets.

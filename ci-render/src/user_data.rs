@@ -28,7 +28,7 @@ pub fn render(record: &Record) -> Result<String, Failure> {
 
     let mut ours = json!({});
     names(&mut ours, record, cloud_init, &theirs)?;
-    login(&mut ours, cloud_init)?;
+    login(&mut ours, cloud_init, &theirs)?;
     if let Some(upgrade) = cloud_init.upgrade {
         ours["package_upgrade"] = upgrade.into();
     }
@@ -56,11 +56,13 @@ fn names(config: &mut Value, record: &Record, cloud_init: &CloudInit, theirs: &Y
     Ok(())
 }
 
-fn login(config: &mut Value, cloud_init: &CloudInit) -> Result<(), Failure> {
+fn login(config: &mut Value, cloud_init: &CloudInit, theirs: &Yaml) -> Result<(), Failure> {
     let keys = cloud_init.authorized_keys();
     match &cloud_init.user {
-        // This renames the image's default user, who keeps that user's groups, shell and sudo rights.
-        Some(user) => config["user"] = json!({"name": user}),
+        Some(user) if theirs.get("user").and_then(|user| user.get("primary_group")).is_some() => {
+            config["user"] = json!({"name": user});
+        }
+        Some(user) => config["user"] = pvepipe_seed::login::user(user),
         // A `users` list of the user's own would otherwise drop the account that gets the keys.
         None if !keys.is_empty() || cloud_init.password_hash.is_some() => config["users"] = json!(["default"]),
         None => {}

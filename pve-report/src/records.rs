@@ -56,7 +56,7 @@ pub fn run(options: &Options) -> Result<u8, String> {
 
 fn edit(object: &mut Object, options: &Options, on_terminal: bool) {
     if options.fresh {
-        forget(object, &["changes", "notes", "error", "preview", "rolling", "download"]);
+        forget(object, &["changes", "notes", "error", "preview", "rolling", "download", "first_boot"]);
     }
     if let Some(stack) = options.stack.as_deref().filter(|_| object.get("stack").is_none_or(Value::is_null)) {
         object.insert("stack".into(), stack.into());

@@ -46,6 +46,7 @@ impl Hooks {
         let reported =
             Objects::new(&output.stdout[..]).flatten().filter_map(|object| Record::from_json(&object).ok()).last();
         let reported = reported.map(|record| record.status).unwrap_or_default();
+        record.status.first_boot = reported.first_boot;
         reported.changes.into_iter().for_each(|change| record.status.add_change(change));
         reported.notes.into_iter().for_each(|note| record.status.add_note(note));
         match reported.error {

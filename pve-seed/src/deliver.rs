@@ -1,14 +1,15 @@
-//! Puts a seed in a VM, takes one out, and removes those that nothing uses.
+//! Puts a seed in a VM that has not booted, and compares that of one that has.
 
 use pvepipe_cluster::Cluster;
-use pvepipe_decide::model::{Vm, file_names};
-use pvepipe_decide::plan::own_mark;
+use pvepipe_decide::model::{Drive, Vm, file_names};
 use pvepipe_decide::plan::seed::{self, Medium};
+use pvepipe_decide::plan::{inheritance, native, own_mark};
 use pvepipe_proxmox::shared::{Age, beside};
 use pvepipe_proxmox::{Result, Source, Upload};
-use pvepipe_record::{Code, Delivery, Effect, Failure, Note, Phase, Record, short_hash};
+use pvepipe_record::{Delivery, Effect, Note, Record};
 use pvepipe_seed::Files;
 
+use crate::leftovers::{free_native_drives, remove_unused};
 use crate::snippets;
 
 pub fn deliver(record: &mut Record) -> Result<()> {
@@ -19,8 +20,10 @@ pub fn deliver(record: &mut Record) -> Result<()> {
         return Ok(());
     }
     let attached = seed::attached(record, &vm).map(|(_, volume)| volume);
+    // The storages say whether that seed ties the VM to its node.
+    let list_storages = || drop(cluster.storages(&vm.node));
     let gone = match &attached {
-        Some(volume) if !cluster.has_iso(&vm.node, volume)? => attached.clone(),
+        Some(volume) if !beside(list_storages, || cluster.has_iso(&vm.node, volume))? => attached.clone(),
         _ => None,
     };
     let mut known = Vec::from_iter(attached.filter(|_| gone.is_none()));
@@ -28,14 +31,21 @@ pub fn deliver(record: &mut Record) -> Result<()> {
         // A VM that has booted is only compared, and that needs no files.
         _ if !vm.awaits_first_boot(&own_mark(record, &vm)?, record) => Medium::Native,
         Delivery::Native => Medium::Native,
-        Delivery::Snippet => snippets::provide(cluster, record, &vm, &files(record, &vm)?)?,
+        Delivery::Snippet => {
+            let files = files(cluster, record, &vm)?;
+            snippets::provide(cluster, record, &vm, &files)?
+        }
         Delivery::Iso => {
             let (volume, is_new) = provide_iso(cluster, record, &vm, gone.as_deref())?;
             known.extend((is_new && !record.status.dry_run).then(|| volume.clone()));
             Medium::Iso { volume, gone: gone.clone() }
         }
     };
+    let drives_before = native_drives(&vm);
     cluster.converge(record, &mut vm, &|record, vm| seed::step(record, vm, &medium))?;
+    if !native::has_drive(&vm) && !record.status.dry_run {
+        free_native_drives(cluster, record, &vm, &drives_before)?;
+    }
 
     let attached = seed::attached(record, &vm).map(|(_, volume)| volume);
     if let Some(volume) = gone.filter(|gone| Some(gone) == attached.as_ref()) {
@@ -43,11 +53,13 @@ pub fn deliver(record: &mut Record) -> Result<()> {
             .effect(Effect::Replace);
         record.status.add_note(note.hint("take it out with `pve-seed eject`: the guest no longer needs it"));
     }
+    if attached.is_some() {
+        let tie = seed::tie_note(record, &vm, &*cluster.storages(&vm.node)?);
+        tie.into_iter().for_each(|note| record.status.add_note(note));
+    }
     // A run that was killed may have left an upload. Where the owner has ejected the seed, what is left is theirs.
-    let places = [
-        (attached.as_deref(), "iso"),
-        (vm.config.get("cicustom").and_then(|files| files.split('=').nth(1)), "snippets"),
-    ];
+    let snippets = vm.config.snippets();
+    let places = [(attached.as_deref(), "iso"), (snippets.get("user"), "snippets")];
     for (volume, content) in places {
         if let Some((storage, _)) =
             volume.filter(|volume| file_names::names_a_seed(volume)).and_then(|volume| volume.split_once(':'))
@@ -58,38 +70,22 @@ pub fn deliver(record: &mut Record) -> Result<()> {
     remove_unused(cluster, record, &mut vm, known)
 }
 
-pub fn eject(record: &mut Record) -> Result<()> {
-    let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.locate(record)?;
-    if own_mark(record, &vm)?.phase != Phase::Done {
-        let failure = Failure::new(Code::Unfinished, format!("VM {} still needs its seed for its first boot", vm.vmid));
-        return Err(failure.hint("start it, and let cloud-init finish").into());
-    }
-    if Cluster::is_left_to_a_roll(record, &vm) {
-        return Ok(());
-    }
-    cluster.converge(record, &mut vm, &seed::eject)?;
-    let (now, mut known) = (Age::fresh(), Vec::new());
-    for storage in cluster.storages(&vm.node)?.holding("iso") {
-        known.extend(cluster.files(&vm.node, &storage.id, "iso", now)?.iter().map(|file| file.volume.clone()));
-    }
-    remove_unused(cluster, record, &mut vm, known)
+fn native_drives(vm: &Vm) -> Vec<Drive> {
+    vm.config.drives().into_iter().map(|(_, drive)| drive).filter(Drive::is_native_seed).collect()
 }
 
-fn files(record: &Record, vm: &Vm) -> Result<Files> {
-    let macs: Vec<_> = (0..32).map(|index| vm.config.nic_identity(index).and_then(|(_, mac)| mac)).collect();
-    let count = macs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-    Ok(Files::new(record.rendered()?, &macs[..count])?)
-}
-
-pub fn content_hash(files: &Files) -> String {
-    short_hash(files.named().map(|(_, text)| text).join("\0"))
+fn files(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Files> {
+    let inherited = cluster.inherited(record, vm)?;
+    inheritance::notes(record, vm, &inherited).into_iter().for_each(|note| record.status.add_note(note));
+    let count = vm.config.cards().last().map_or(0, |last| last + 1);
+    let macs: Vec<_> = (0..count).map(|index| vm.config.nic_identity(index).and_then(|(_, mac)| mac)).collect();
+    Ok(Files::new(&pvepipe_seed::inherit(record, &inherited)?, &macs)?)
 }
 
 /// Gives the volume to attach, and whether it had to be uploaded.
 fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&str>) -> Result<(String, bool)> {
-    let (files, storage) = (files(record, vm)?, cluster.seed_storage(record, &vm.node)?);
-    let (iso, hash) = (files.iso()?, content_hash(&files));
+    let (files, storage) = (files(cluster, record, vm)?, cluster.seed_storage(record, &vm.node)?);
+    let (iso, hash) = (files.iso()?, files.hash());
     let name = || file_names::seed(record, vm.vmid, &hash, iso.len(), fastrand::u32(..));
     let (file_name, attached) = (name(), seed::attached(record, vm).map(|(_, volume)| volume));
     let planned = format!("{}:iso/{file_name}", storage.id);
@@ -105,39 +101,5 @@ fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&st
         true => planned,
         false => beside(list, || cluster.upload(&vm.node, &storage.id, upload, name))?,
     };
-    if !storage.shared {
-        let note =
-            Note::new("seed", format!("is on {}, which is not shared, so the VM cannot migrate with it", storage.id));
-        let eject = format!("pve-vm list --stack {} --name {} | pve-seed eject", record.stack(), record.label());
-        record.status.add_note(note.hint(format!("after the first boot: {eject}")));
-    }
     Ok((volume, true))
-}
-
-/// Removes those of `volumes` that were made for this VM and that its config does not name.
-fn remove_unused(cluster: &Cluster, record: &mut Record, vm: &mut Vm, mut volumes: Vec<String>) -> Result<()> {
-    let is_named = |vm: &Vm, volume: &str| {
-        vm.config.current.values().chain(vm.config.pending.values().flatten()).any(|value| value.contains(volume))
-    };
-    volumes.retain(|volume| file_names::is_seed_for(record, vm.vmid, volume) && !is_named(vm, volume));
-    volumes.sort();
-    volumes.dedup();
-    // The listing may be newer than the config, and a VM cannot start without an ISO that it has attached.
-    if !volumes.is_empty() && !record.status.dry_run {
-        cluster.reread(vm)?;
-    }
-    for volume in volumes.iter().filter(|volume| !is_named(vm, volume)) {
-        if vm.config.get("parent").is_some() {
-            record.status.add_note(Note::new("seed", format!("{volume} stays, as a snapshot of this VM may use it")));
-            continue;
-        }
-        match cluster.remove_seed(record, &vm.node, volume) {
-            Err(error) if error.failure.code == Code::Forbidden => {
-                let note = Note::new("seed", format!("{volume} is unused, but this login may not remove it"));
-                record.status.add_note(note.hint("grant Datastore.Allocate on that storage"));
-            }
-            other => other?,
-        }
-    }
-    Ok(())
 }

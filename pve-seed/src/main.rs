@@ -1,4 +1,6 @@
 mod deliver;
+mod eject;
+mod leftovers;
 mod snippets;
 
 use std::process::ExitCode;
@@ -27,13 +29,23 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Take the seed ISO out of a VM that has booted, and remove it, so that the VM can migrate
-    Eject,
+    Eject {
+        /// Only where it is on unshared storage, and this pipeline has started the first boot and seen it finish
+        #[arg(long)]
+        after_first_boot: bool,
+    },
 }
 
 fn main() -> ExitCode {
     let Cli { verb, common } = cli::parse();
     match verb {
         None => Filter::new("pve-seed", EXAMPLE, &common).each(|record| Ok(deliver::deliver(record)?)),
-        Some(Verb::Eject) => Filter::new("pve-seed eject", EXAMPLE, &common).each(|record| Ok(deliver::eject(record)?)),
+        Some(Verb::Eject { after_first_boot }) => Filter::new("pve-seed eject", EXAMPLE, &common).each(|record| {
+            if after_first_boot {
+                eject::eject_if_served(record);
+                return Ok(());
+            }
+            Ok(eject::eject(record)?)
+        }),
     }
 }

@@ -11,13 +11,11 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Code, Failure, Record, Snippet};
 use pvepipe_seed::Files;
 
-use crate::deliver::content_hash;
-
 /// Makes sure that the node sees the three files, and gives the setting that names them.
 pub fn provide(cluster: &Cluster, record: &Record, vm: &Vm, files: &Files) -> Result<Medium> {
     let place = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.snippet.clone()).unwrap_or_default();
     cluster.storages(&vm.node)?.usable(place.storage(), "snippets")?;
-    let hash = content_hash(files);
+    let hash = files.hash();
     let parts = [("user", &files.user_data), ("meta", &files.meta_data), ("network", &files.network_config)]
         .map(|(part, text)| (part, file_names::snippet(record, vm.vmid, &hash, part), text));
     let volume = |name: &str| format!("{}:snippets/{name}", place.storage());

@@ -1,7 +1,7 @@
 //! A VM as the record that would leave it as it is. What a record cannot say is left out, and so left alone.
 
 use pvepipe_decide::model::{Drive, GIB, Mark, Props, Vm, spelling, stack_tag, without_mark};
-use pvepipe_decide::plan::native;
+use pvepipe_decide::plan::{native, native_keys};
 use pvepipe_record::{CloudInit, Disk, Nic, Record, Scalar, Slot, names, ssh_keys, why_not_an_option};
 
 /// These make a VM this very one, and must not follow its record when that is edited into another's.
@@ -33,7 +33,7 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
         memory_mib: Some(config.memory_mib()),
         on_boot: Some(config.is_on("onboot") || is_held("onboot")),
         tags: config.tags().filter(|tag| Some(*tag) != index.as_deref()).map(str::to_owned).collect(),
-        disks: config.disks().map(|(slot, drive)| disk(slot, &drive)).collect(),
+        disks: vm.own_disks().map(|(slot, drive)| disk(slot, &drive)).collect(),
         boot_order: config
             .boot_order()
             .into_iter()
@@ -66,20 +66,13 @@ fn disk(slot: Slot, drive: &Drive) -> Disk {
 
 fn nic(vm: &Vm, index: usize) -> Nic {
     let Some((model, _)) = vm.config.nic_identity(index) else { return Nic::default() };
-    let [card, ip] =
-        ["net", "ipconfig"].map(|key| Props::parse(vm.config.get(&format!("{key}{index}")).unwrap_or_default(), ""));
-    let gateway =
-        |ip_key, key| ip.get(key).filter(|_| ip.get(ip_key).is_some_and(|address| address.contains('/')))?.parse().ok();
+    let card = Props::parse(vm.config.get(&format!("net{index}")).unwrap_or_default(), "");
     Nic {
         bridge: card.get("bridge").map(str::to_owned),
         vlan: card.get("tag").and_then(|vlan| vlan.parse().ok()),
         model: Some(model),
         firewall: card.get("firewall").map(|value| spelling::is_on(Some(value))),
-        address: ip.get("ip").and_then(|address| address.parse().ok()),
-        gateway: gateway("ip", "gw"),
-        address6: ip.get("ip6").and_then(|address| address.parse().ok()),
-        gateway6: gateway("ip6", "gw6"),
-        ..Nic::default()
+        ..native::addresses_of(vm, index)
     }
 }
 
@@ -87,7 +80,7 @@ fn cloud_init(vm: &Vm) -> CloudInit {
     let text = |key: &str, rule: fn(&str) -> names::Verdict| {
         vm.config.get(key).filter(|text| rule(text).is_ok()).map(str::to_owned)
     };
-    let keys = native::decode_keys(vm.config.get("sshkeys").unwrap_or_default());
+    let keys = native_keys::decode(vm.config.get("sshkeys").unwrap_or_default());
     CloudInit {
         user: text("ciuser", names::user),
         ssh_keys: if keys.iter().all(|key| ssh_keys::check(key).is_ok()) { keys } else { Vec::new() },

@@ -28,6 +28,8 @@ pub fn ensure(record: &mut Record, adopt: bool) -> Result<()> {
 
 pub fn start(record: &mut Record, first_boot_only: bool) -> Result<()> {
     with_cluster(record, |cluster, record| {
+        // Only this start can say that this run began the first boot.
+        record.status.first_boot = None;
         let (arrival, reported) = (Age::fresh(), record.status.instance.clone());
         let mut vm = cluster.locate(record)?;
         // If an earlier stage saw this very VM, records that arrive together can share one search for twins.

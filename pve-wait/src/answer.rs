@@ -24,6 +24,8 @@ pub struct Report {
 pub enum Boot {
     Running,
     Done,
+    /// cloud-init has not run in this boot, as after its seed was ejected.
+    Skipped,
     Failed,
     /// This boot went well, but the first one never got to its end.
     FailedEarlier,
@@ -62,7 +64,8 @@ fn boot(state: &str, unfinished: bool) -> Boot {
     match state.trim_start_matches("degraded ") {
         "error" => Boot::Failed,
         "done" | "disabled" if unfinished => Boot::FailedEarlier,
-        "done" | "disabled" => Boot::Done,
+        "done" => Boot::Done,
+        "disabled" => Boot::Skipped,
         _ => Boot::Running,
     }
 }

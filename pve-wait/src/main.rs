@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use pvepipe_cluster::Cluster;
 use pvepipe_filter::{Filter, cli, say};
-use pvepipe_record::{Code, Failure, Power, Record};
+use pvepipe_record::{Code, Failure, FirstBoot, Power, Record};
 
 use crate::answer::{Answer, Boot, Report};
 use crate::ssh::Destination;
@@ -35,6 +35,9 @@ struct Cli {
     /// Give up on a guest after this long
     #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
+    /// Wait only for the guests whose first boot an earlier stage has started
+    #[arg(long)]
+    first_boots: bool,
     #[command(flatten)]
     common: cli::Common,
 }
@@ -46,8 +49,15 @@ fn main() -> ExitCode {
         if record.status.dry_run || record.status.power == Some(Power::Stopped) || record.name.is_none() {
             return Ok(());
         }
+        if cli.first_boots && record.status.first_boot.is_none() {
+            return Ok(());
+        }
         let name = record.label();
-        for lease in wait(record, Duration::from_secs(cli.timeout.into()))?.leases {
+        let report = wait(record, Duration::from_secs(cli.timeout.into()))?;
+        if report.boot == Boot::Done && record.status.first_boot.is_some() {
+            record.status.first_boot = Some(FirstBoot::Finished);
+        }
+        for lease in report.leases {
             let mut holders = lease_holders.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some(other) = holders.insert(lease.clone(), name.clone()).filter(|other| *other != name) {
                 say::warn(
@@ -134,7 +144,7 @@ fn conclude(name: &str, guest: &Destination, last: Answer, seconds: u64) -> Resu
     let modules = if report.modules.is_empty() { String::new() } else { format!(" in {}", report.modules.join(", ")) };
     let causes: String = report.causes.iter().map(|cause| format!("; {cause}")).collect();
     let failure = match report.boot {
-        Boot::Done => return Ok(report),
+        Boot::Done | Boot::Skipped => return Ok(report),
         Boot::Running => Failure::new(Code::Timeout, format!("cloud-init is still running after {seconds} s"))
             .hint("wait again with `pvepipe wait --timeout SECONDS`"),
         Boot::Failed => Failure::new(Code::GuestFailed, format!("cloud-init failed{modules}{causes}")),

@@ -24,6 +24,11 @@ converge() {
     fi
 }
 
+# A seed on unshared storage ties its VM to the node, so it goes once this run has seen the first boot finish.
+eject_seeds() {
+  stage eject pve-seed eject --after-first-boot "${common[@]}"
+}
+
 teardown() {
   need_tools pve-vm
   stage destroy pve-vm destroy "${common[@]}"
@@ -34,7 +39,9 @@ roll_replace() {
   need_tools pve-check pve-image pve-roll pve-vm pve-disk pve-seed
   # Captured, because a roll that saw only some of the VMs would not look after the health of the others.
   checked=$(preflight --replace | stage image pve-image --always "${common[@]}") || { emit "$checked"; return 1; }
-  emit "$checked" | one_at_a_time replace "pve-vm stop$v | pve-vm ensure$v | pve-disk$v | pve-seed$v | pve-vm start$v"
+  emit "$checked" |
+    one_at_a_time replace "pve-vm stop$v | pve-vm ensure$v | pve-disk$v | pve-seed$v | pve-vm start$v" |
+    if waits_for_boots; then stage wait "$steps/wait" --first-boots "${common[@]}" | eject_seeds; else cat; fi
 }
 
 roll_restart() {
@@ -43,10 +50,15 @@ roll_restart() {
   one_at_a_time restart "pve-vm stop$v | pve-vm start$v"
 }
 
-# one_at_a_time VERB PIPELINE. Without -health, the gate is that the guest has finished booting.
+# Without -health, a roll's gate is that the guest has finished booting.
+waits_for_boots() {
+  [[ -n $wait || -z $health ]]
+}
+
+# one_at_a_time VERB PIPELINE
 one_at_a_time() {
   local ready=()
-  if [[ -n $wait || -z $health ]]; then
+  if waits_for_boots; then
     need_tools pve-wait
     ready=("--ready=$(shell_words "$steps/wait" "${verbosity[@]}") >/dev/null")
   fi

@@ -38,7 +38,13 @@ records_to_converge() {
 }
 
 converge_and_wait() {
-  if [[ -n $wait ]]; then converge | stage wait "$steps/wait" "${common[@]}"; else converge; fi
+  if [[ -z $wait ]]; then
+    converge
+  elif defined eject_seeds; then
+    converge | stage wait "$steps/wait" "${common[@]}" | eject_seeds
+  else
+    converge | stage wait "$steps/wait" "${common[@]}"
+  fi
 }
 
 verb_records() {

@@ -6,6 +6,7 @@ mod cloning;
 mod converge;
 mod create;
 mod destroy;
+mod inheritance;
 mod loose;
 mod permissions;
 mod power;
@@ -48,6 +49,7 @@ pub struct Cluster {
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
     seed_users: Memo<String, Vec<(u32, String)>>,
+    resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
     /// Templates and neighbours, which many records look at and none changes.
     bystanders: Memo<u32, Option<Vm>>,
@@ -76,6 +78,7 @@ impl Cluster {
                 storages: Memo::default(),
                 files: Memo::default(),
                 seed_users: Memo::default(),
+                resolvers: Memo::default(),
                 replication: Memo::default(),
                 bystanders: Memo::default(),
             })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure, short_hash};
+use pvepipe_record::{Code, Failure, Record, short_hash};
 use serde::Deserialize;
 
 use crate::Cluster;
@@ -18,6 +18,12 @@ pub struct Permissions(BTreeMap<String, BTreeMap<String, Loose>>);
 impl Permissions {
     pub fn has(&self, path: &str, privilege: &str) -> bool {
         self.held(path).contains(privilege)
+    }
+
+    /// Either of two privileges lets a login set cloud-init values. A VM that is only planned is not in its pool yet.
+    pub fn may_set_cloud_init(&self, record: &Record, vmid: u32) -> bool {
+        let mut paths = record.pool.iter().map(|pool| format!("/pool/{pool}")).chain([format!("/vms/{vmid}")]);
+        paths.any(|path| self.has(&path, "VM.Config.Cloudinit") || self.has(&path, "VM.Config.Network"))
     }
 
     fn held(&self, path: &str) -> BTreeSet<&str> {

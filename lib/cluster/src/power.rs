@@ -8,7 +8,7 @@ use pvepipe_decide::plan::{first_start, own_mark};
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Backoff, Error, Method, Outcome, Params, Result, Retry};
-use pvepipe_record::{Action, Change, Code, Failure, Note, Phase, Power, Record};
+use pvepipe_record::{Action, Change, Code, Failure, FirstBoot, Note, Phase, Power, Record};
 
 use crate::read::locked;
 use crate::status::note_warnings;
@@ -28,7 +28,11 @@ impl Cluster {
         if vm.is_running() && own_mark(record, vm)?.phase != Phase::Done {
             record.status.add_change(Change::set("mark", None, "has booted"));
         }
-        self.converge(record, vm, &first_start::announce)?;
+        let is_first_boot = vm.awaits_first_boot(&own_mark(record, vm)?, record);
+        let unset = if is_first_boot { first_start::unset_defaults(vm) } else { Vec::new() };
+        let may_set_cloud_init = unset.is_empty() || self.permissions()?.may_set_cloud_init(record, vm.vmid);
+        unset.into_iter().filter(|_| !may_set_cloud_init).for_each(|note| record.status.add_note(note));
+        self.converge(record, vm, &|record, vm| first_start::announce(record, vm, may_set_cloud_init))?;
         if !vm.is_running() {
             let started = if record.status.dry_run { Ok(()) } else { self.switch_on(record, vm) };
             if let Err(error) = started {
@@ -40,6 +44,9 @@ impl Cluster {
                 return Err(error);
             }
             vm.power = Some(Power::Running);
+            if is_first_boot && !record.status.dry_run {
+                record.status.first_boot = Some(FirstBoot::Started);
+            }
             record.status.add_change(Change::new(Action::Start, "power").from("stopped").to("running"));
             // A start applies pending changes, so the config must be read again before it is written.
             vm.config.current.remove("digest");

@@ -82,11 +82,17 @@ impl Cluster {
     }
 
     pub fn files(&self, node: &str, storage: &str, content: &str, age: Age) -> Result<Arc<Vec<File>>> {
-        self.files.get(format!("{node}/{storage}/{content}"), age, || {
-            let rows: Vec<FileRow> =
-                self.api.get(&format!("/nodes/{node}/storage/{storage}/content"), &[("content", content)])?;
-            Ok(rows.into_iter().map(|row| File { volume: row.volid, size: row.size.number() }).collect())
-        })
+        self.files.get(format!("{node}/{storage}/{content}"), age, || self.list(node, storage, &[("content", content)]))
+    }
+
+    /// The volumes on a storage that carry this VM's VMID, whether or not its config names them.
+    pub fn volumes_of(&self, vm: &Vm, storage: &str) -> Result<Vec<File>> {
+        self.list(&vm.node, storage, &[("content", "images"), ("vmid", &vm.vmid.to_string())])
+    }
+
+    fn list(&self, node: &str, storage: &str, query: &[(&str, &str)]) -> Result<Vec<File>> {
+        let rows: Vec<FileRow> = self.api.get(&format!("/nodes/{node}/storage/{storage}/content"), query)?;
+        Ok(rows.into_iter().map(|row| File { volume: row.volid, size: row.size.number() }).collect())
     }
 
     /// Whether an ISO is on its storage. A listing at hand may be older than the ISO, so "no" is asked afresh.
@@ -165,15 +171,20 @@ impl Cluster {
                 return Ok(());
             }
         }
-        let path = format!("/nodes/{node}/storage/{storage}/content/{}", segment(volume));
-        let mut tries = self.tries();
-        // Removing what is missing succeeds, and no name is used twice, so this is safe to repeat.
-        while !record.status.dry_run
-            && let Err(error) = self.api.run(Method::DELETE, &path, &Params::new())
-        {
-            tries.again(error)?;
+        if !record.status.dry_run {
+            self.remove_volume(node, volume)?;
         }
         record.status.add_change(Change::new(Action::Remove, "seed").from(volume));
+        Ok(())
+    }
+
+    /// Removing what is missing succeeds, so this is safe to repeat.
+    pub fn remove_volume(&self, node: &str, volume: &str) -> Result<()> {
+        let path = format!("/nodes/{node}/storage/{}/content/{}", storage_of(volume), segment(volume));
+        let mut tries = self.tries();
+        while let Err(error) = self.api.run(Method::DELETE, &path, &Params::new()) {
+            tries.again(error)?;
+        }
         Ok(())
     }
 

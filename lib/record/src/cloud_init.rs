@@ -112,6 +112,9 @@ pub struct Seed {
     /// The drive's slot; by default on SCSI where the controller is virtio, else on IDE.
     #[serde(skip_serializing_if = "is_default")]
     pub interface: Option<Slot>,
+    /// Leave an ISO on unshared storage in its drive, even after `-wait` has seen the first boot finish.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
+    pub keep: bool,
 }
 
 /// The API cannot write snippets, so they go into a folder, here or over SSH.

@@ -5,6 +5,7 @@ mod disk;
 mod failure;
 mod fingerprint;
 mod image;
+mod inherited;
 mod lenient;
 pub mod names;
 mod nic;
@@ -22,12 +23,13 @@ pub use disk::{Bus, Cache, Disk, DiskFormat, Mount, Slot};
 pub use failure::{Code, Failure};
 pub use fingerprint::short_hash;
 pub use image::{Compression, Image, Transfer};
+pub use inherited::Inherited;
 pub use nic::{Address, Nic};
 pub use options::{Scalar, setting_family, why_not_an_option};
 pub use parse::{suggestion, without_value};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
-pub use status::{Action, Change, Effect, Note, Phase, Power, Problem, RecordError, Status};
+pub use status::{Action, Change, Effect, FirstBoot, Note, Phase, Power, Problem, RecordError, Status};
 
 /// The JSON Schema of a record, as `--schema` prints it.
 pub fn schema() -> serde_json::Value {

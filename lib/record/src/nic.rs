@@ -68,6 +68,11 @@ impl Nic {
         in_address.or(self.address6.map(|address| (address, self.gateway6)))
     }
 
+    /// Whether a DHCP server tells this card of a resolver.
+    pub fn uses_dhcp(&self) -> bool {
+        [self.address, self.address6].contains(&Some(Address::Dhcp))
+    }
+
     pub fn static_addresses(&self) -> impl Iterator<Item = IpNet> + use<> {
         [self.address, self.address6].into_iter().filter_map(|address| match address {
             Some(Address::Static(net)) => Some(net),

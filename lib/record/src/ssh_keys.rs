@@ -39,9 +39,23 @@ pub fn check(entry: &str) -> Result<(), String> {
     }
 }
 
-/// Options may stand before the key and hold quoted spaces, so look for the key at every word.
 fn holds_a_key(line: &str) -> bool {
+    !line.contains(|c: char| c.is_control() && c != '\t') && split(line).is_some()
+}
+
+/// A line of `authorized_keys`.
+pub struct Parts<'a> {
+    pub options: &'a str,
+    /// The key's type and its base64.
+    pub key: String,
+    pub comment: Vec<&'a str>,
+}
+
+/// Options may stand before the key and hold quoted spaces, so this looks for the key at every word.
+pub fn split(line: &str) -> Option<Parts<'_>> {
     let words: Vec<_> = line.split_whitespace().collect();
-    let is_key = |pair: &[&str]| PublicKey::from_openssh(&pair.join(" ")).is_ok();
-    !line.contains(|c: char| c.is_control() && c != '\t') && words.windows(2).any(is_key)
+    let start = words.windows(2).position(|pair| PublicKey::from_openssh(&pair.join(" ")).is_ok())?;
+    let (kind, base64) = (words[start], words[start + 1]);
+    let options = line.split_once(base64)?.0.trim_end().strip_suffix(kind)?.trim();
+    Some(Parts { options, key: format!("{kind} {base64}"), comment: words[start + 2..].to_vec() })
 }

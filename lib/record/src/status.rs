@@ -30,6 +30,9 @@ pub struct Status {
     /// Whether the VM runs, where a tool looked.
     #[serde(skip_serializing_if = "is_default")]
     pub power: Option<Power>,
+    /// Set where this run has started the VM's first boot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_boot: Option<FirstBoot>,
     /// A DHCP guest's address, where `pve-wait` has asked its agent.
     #[serde(skip_serializing_if = "is_default")]
     pub address: Option<IpAddr>,
@@ -96,6 +99,14 @@ pub enum Phase {
 pub enum Power {
     Running,
     Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FirstBoot {
+    Started,
+    /// `pve-wait` has seen cloud-init finish.
+    Finished,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -190,9 +201,23 @@ pub struct Note {
     pub effect: Option<Effect>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hint: Option<String>,
+    /// A stable name, on a note that scripts and reports pick out: `tied_to_node`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code: Option<String>,
 }
 
 impl Note {
+    /// The VM's seed is on a storage that only its node has.
+    pub const TIED_TO_NODE: &str = "tied_to_node";
+
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+
+    pub fn code(self, code: &str) -> Self {
+        Self { code: Some(code.into()), ..self }
+    }
+
     pub fn new(setting: impl ToString, message: impl Into<String>) -> Self {
         Self {
             setting: setting.to_string(),
@@ -201,6 +226,7 @@ impl Note {
             after: None,
             effect: None,
             hint: None,
+            code: None,
         }
     }
 

@@ -1,13 +1,17 @@
 //! The three files of a NoCloud seed, and the ISO that carries them.
 
-mod network;
+mod cards;
+mod inherit;
+pub mod login;
+pub mod network;
 pub mod read_yaml;
 pub mod yaml;
 
 use hadris_fs::{Content, Node, Tree};
 use hadris_iso::{IsoId, IsoOptions};
-use pvepipe_record::{Code, Failure, Rendered};
+use pvepipe_record::{Code, Failure, Rendered, short_hash};
 
+pub use crate::inherit::inherit;
 use crate::yaml::Yaml;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +24,7 @@ pub struct Files {
 impl Files {
     /// `macs[i]` is netI's MAC where known; it goes into that card's `match`.
     pub fn new(rendered: &Rendered, macs: &[Option<String>]) -> Result<Self, Failure> {
-        let network = network::finish(&rendered.network_config, macs).ok_or_else(|| {
+        let network = cards::finish(&rendered.network_config, macs).ok_or_else(|| {
             Failure::new(Code::NotRendered, "cloud_init.rendered.network_config is not as ci-render writes it")
         })?;
         Ok(Self {
@@ -32,6 +36,11 @@ impl Files {
 
     pub fn named(&self) -> [(&'static str, &str); 3] {
         [("user-data", &self.user_data), ("meta-data", &self.meta_data), ("network-config", &self.network_config)]
+    }
+
+    /// Goes into the names of a seed and of snippets.
+    pub fn hash(&self) -> String {
+        short_hash(self.named().map(|(_, text)| text).join("\0"))
     }
 
     /// The same files always give the same bytes.

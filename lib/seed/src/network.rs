@@ -1,68 +1,72 @@
-//! Finishes the network-config, once the cards' MACs are known.
+//! The network-config, version 2. Each card's `match` is added once its MAC is known.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use pvepipe_record::{Address, Inherited, Nic, Record};
 use serde_json::{Map, Value, json};
 
-/// `None` if this is not what ci-render writes.
-pub fn finish(network: &Value, macs: &[Option<String>]) -> Option<Value> {
-    let network = with_matches(network.clone(), macs)?;
-    Some(as_version_1(&network).unwrap_or(network))
-}
-
-/// A card's name differs between images and machine types, so it is found by its MAC, and then named `ethN` as under
-/// Proxmox's own cloud-init.
-fn with_matches(mut network: Value, macs: &[Option<String>]) -> Option<Value> {
-    let cards = network.get_mut("ethernets")?.as_object_mut()?;
-    let alone = cards.len() == 1 && macs.len() <= 1;
-    for (id, card) in cards {
-        let index: usize = id.strip_prefix("net")?.parse().ok()?;
-        let (card, name) = (card.as_object_mut()?, format!("eth{index}"));
-        if let Some(mac) = macs.get(index).and_then(Option::as_ref) {
-            card.insert("match".into(), json!({"macaddress": mac.to_ascii_lowercase()}));
-            card.insert("set-name".into(), name.into());
-        } else {
-            card.insert("match".into(), json!({"name": if alone { "e*" } else { &name }}));
-        }
+pub fn config(record: &Record, inherited: &Inherited) -> Value {
+    let own = |index: usize| record.nics.get(index).cloned().unwrap_or_default();
+    let mut nics: BTreeMap<_, _> =
+        record.nics.iter().cloned().enumerate().filter(|(_, nic)| nic.is_addressed()).collect();
+    nics.extend(inherited.nics.iter().map(|(&index, nic)| (index, Nic { mtu: own(index).mtu, ..nic.clone() })));
+    if nics.is_empty() {
+        nics.insert(0, Nic { address: Some(Address::Dhcp), ..own(0) });
     }
-    Some(network)
+    let nameservers = nameservers(record, inherited);
+    let cards = nics.iter().map(|(index, nic)| (format!("net{index}"), card(nic, &nameservers).into()));
+    json!({"version": 2, "ethernets": cards.collect::<Map<_, _>>()})
 }
 
-/// Where it can say everything, version 1 is the safer: on ifupdown, Debian 12's cloud-init sets version 2's routes
-/// with `route`, which is not installed, and the guest has no gateway.
-fn as_version_1(network: &Value) -> Option<Value> {
-    let cards = network["ethernets"].as_object()?.values().map(|card| static_card(card.as_object()?));
-    Some(json!({"version": 1, "config": cards.collect::<Option<Vec<_>>>()?}))
+fn nameservers(record: &Record, inherited: &Inherited) -> Map<String, Value> {
+    let own = record.cloud_init.as_ref();
+    let servers = own.iter().flat_map(|own| &own.dns_servers).chain(&inherited.dns_servers);
+    let domains = own.iter().flat_map(|own| &own.domain).chain(&inherited.search_domains);
+    let mut nameservers = Map::new();
+    put_list(&mut nameservers, "addresses", servers.map(|server| json!(server)));
+    put_list(&mut nameservers, "search", domains.map(|domain| json!(domain)));
+    nameservers
 }
 
-fn static_card(card: &Map<String, Value>) -> Option<Value> {
-    const KNOWN: [&str; 6] = ["match", "set-name", "addresses", "routes", "nameservers", "mtu"];
-    let routes = card.get("routes").and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default();
-    if card.keys().any(|key| !KNOWN.contains(&key.as_str())) || routes.iter().any(|route| route["on-link"] == true) {
-        return None;
+fn card(nic: &Nic, nameservers: &Map<String, Value>) -> Map<String, Value> {
+    let mut card = Map::new();
+    if nic.address == Some(Address::Dhcp) {
+        card.insert("dhcp4".into(), true.into());
+        // The usual client id comes from the machine-id, which clones of a customised template share.
+        card.insert("dhcp-identifier".into(), "mac".into());
     }
-    let is_v6 = |address: &Value| address.as_str().is_some_and(|text| text.contains(':'));
-    let subnet = |address: &Value| {
-        let gateway = routes.iter().map(|route| &route["via"]).find(|gateway| is_v6(gateway) == is_v6(address));
-        let dns = |key| card.get("nameservers").and_then(|nameservers| nameservers.get(key));
-        without_nulls(json!({
-            "type": if is_v6(address) { "static6" } else { "static" },
-            "address": address,
-            "gateway": gateway,
-            "dns_nameservers": dns("addresses"),
-            "dns_search": dns("search"),
-        }))
-    };
-    Some(without_nulls(json!({
-        "type": "physical",
-        "name": card.get("set-name")?,
-        "mac_address": card.get("match")?.get("macaddress")?,
-        "mtu": card.get("mtu"),
-        "subnets": card.get("addresses")?.as_array()?.iter().map(subnet).collect::<Vec<_>>(),
-    })))
+    if nic.address6 == Some(Address::Dhcp) {
+        card.insert("dhcp6".into(), true.into());
+    }
+    if matches!(nic.address6, Some(Address::Dhcp | Address::Auto)) {
+        card.insert("accept-ra".into(), true.into());
+    }
+    put_list(&mut card, "addresses", nic.static_addresses().map(|net| json!(net)));
+    let families = [nic.v4(), nic.v6()].into_iter().flatten();
+    put_list(&mut card, "routes", families.filter_map(|(address, gateway)| Some(default_route(address, gateway?))));
+    // On the card, because ifupdown ignores resolvers that belong to none.
+    if !nameservers.is_empty() {
+        card.insert("nameservers".into(), nameservers.clone().into());
+    }
+    if let Some(mtu) = nic.mtu {
+        card.insert("mtu".into(), mtu.into());
+    }
+    card
 }
 
-fn without_nulls(mut object: Value) -> Value {
-    if let Some(entries) = object.as_object_mut() {
-        entries.retain(|_, value| !value.is_null());
+fn default_route(address: Address, gateway: IpAddr) -> Value {
+    // Older releases of cloud-init do not know `to: default`.
+    let mut route = json!({"to": if gateway.is_ipv4() { "0.0.0.0/0" } else { "::/0" }, "via": gateway});
+    if matches!(address, Address::Static(net) if !net.contains(&gateway)) {
+        route["on-link"] = true.into();
     }
-    object
+    route
+}
+
+fn put_list(map: &mut Map<String, Value>, key: &str, items: impl Iterator<Item = Value>) {
+    let items: Vec<_> = items.collect();
+    if !items.is_empty() {
+        map.insert(key.into(), items.into());
+    }
 }

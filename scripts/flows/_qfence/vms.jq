@@ -21,6 +21,7 @@ select(.create)
       user: $v.login_user,
       ssh_keys: $v.ssh_authorized_keys,
       dns_servers: ($v.dns_servers // [$v.gateway]),
+      seed: ({storage: $v.seed_datastore, keep: $v.keep_seed} | given),
       qfence: ({
         voter,
         id,

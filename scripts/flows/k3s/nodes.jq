@@ -12,6 +12,12 @@ def etcd_disk: {
     + " to the disk and then mount it at /var/lib/rancher/k3s/server/db, one node at a time")
 };
 
+# Without the baseline there is no ISO, and Proxmox's own drive goes beside the disks.
+def seed:
+  if .baseline == "none" then {storage: .datastore}
+  elif .seed_datastore or .keep_seed then {storage: .seed_datastore, keep: (.keep_seed // null)}
+  else null end;
+
 nodes
 | node_record * {
     node: .proxmox_node, image: image, cpu: .cpu_type, on_boot: true,
@@ -24,6 +30,6 @@ nodes
       (select(.etcd_disk_gib > 0) | etcd_disk)
     ],
     boot_order: ["virtio0"],
-    cloud_init: {seed: (if .baseline == "none" then {storage: .datastore} else null end)}
+    cloud_init: {seed: seed}
   }
 | without_nulls

@@ -98,6 +98,16 @@ impl Config {
         listed.find(is_disk).or_else(|| self.disks().next().map(|(slot, _)| slot))
     }
 
+    /// The numbers of its network cards, in order.
+    pub fn cards(&self) -> impl Iterator<Item = usize> {
+        (0..32).filter(|index| self.get(&format!("net{index}")).is_some())
+    }
+
+    /// The volumes that `cicustom` names, by part: `user`, `meta`, `network` or `vendor`.
+    pub fn snippets(&self) -> Props {
+        Props::parse(self.get("cicustom").unwrap_or_default(), "")
+    }
+
     /// The model and MAC of a network card. Proxmox writes them as `virtio=MAC`.
     pub fn nic_identity(&self, index: usize) -> Option<(String, Option<String>)> {
         let props = Props::parse(self.get(&format!("net{index}"))?, "model");

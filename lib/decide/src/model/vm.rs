@@ -1,8 +1,8 @@
 //! A VM as it was read, and what may be done to it.
 
-use pvepipe_record::{Failure, Phase, Power, Record, short_hash};
+use pvepipe_record::{Failure, Phase, Power, Record, Slot, short_hash};
 
-use super::{Config, Mark, Roll, RollKind, RollStep};
+use super::{Config, Drive, Mark, Roll, RollKind, RollStep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vm {
@@ -34,6 +34,11 @@ impl Vm {
     /// Its mark, if that says that it is this record's VM.
     pub fn mark_for(&self, record: &Record) -> Option<Mark> {
         self.mark().ok()?.filter(|mark| mark.stack == record.stack() && Some(&mark.name) == record.name.as_ref())
+    }
+
+    /// Its disks, without the volumes of other VMs and the host's devices.
+    pub fn own_disks(&self) -> impl Iterator<Item = (Slot, Drive)> {
+        self.config.disks().filter(|(_, drive)| drive.foreign_to(self.vmid).is_none())
     }
 
     pub fn is_running(&self) -> bool {

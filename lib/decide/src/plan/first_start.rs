@@ -1,8 +1,8 @@
 //! The marks around a first start, and what must hold before it.
 
-use pvepipe_record::{Code, Failure, Phase, Record};
+use pvepipe_record::{Change, Code, Failure, Note, Phase, Record};
 
-use super::{Step, own_mark, placement, seed};
+use super::{Step, native, own_mark, placement, seed};
 use crate::model::{Drive, GIB, Mark, Roll, RollStep, Vm};
 
 /// A first boot cannot be taken back, so a VM that lacks part of its record does not get one.
@@ -30,16 +30,36 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
 }
 
 /// Says in the mark that the start is about to be sent. From here on, nothing is moved or seeded again.
-pub fn announce(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+///
+/// `pve-seed` passes over a record that says nothing of cloud-init, so such a clone gets its DHCP here, if the login
+/// `may_set_cloud_init`.
+pub fn announce(record: &Record, vm: &Vm, may_set_cloud_init: bool) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
+    let mut step = Step::default();
     if vm.awaits_first_boot(&mark, record) {
         check_ready(record, vm, &mark)?;
+        if may_set_cloud_init {
+            native::make_usable(vm, &mut step);
+        }
     }
     mark.phase = mark.phase.max(Phase::Starting);
     if let Some(Roll { step: step @ RollStep::Down, .. }) = mark.roll.as_mut().filter(|_| record.status.rolling) {
         *step = RollStep::Up;
     }
-    Ok(Step::marking(vm, &mark))
+    step.set_mark(vm, &mark);
+    Ok(step)
+}
+
+/// What [`announce`] would set, as notes for a login that may not.
+pub fn unset_defaults(vm: &Vm) -> Vec<Note> {
+    let mut step = Step::default();
+    native::make_usable(vm, &mut step);
+    let note = |change: Change| {
+        let note = Note::new(change.setting, "cannot be set by this login, so SSH will not reach the guest");
+        let note = note.values(change.before.as_deref(), change.after.unwrap_or_default());
+        note.hint("grant VM.Config.Cloudinit on /vms, as `role` does")
+    };
+    step.changes.into_iter().map(note).collect()
 }
 
 /// Takes that back after a start that Proxmox refused, so that the cause can still be corrected.

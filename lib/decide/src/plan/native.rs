@@ -1,8 +1,8 @@
 //! A record's cloud-init as Proxmox's own settings.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use pvepipe_record::{Delivery, Nic, Record, ssh_keys};
+use pvepipe_record::{Change, Delivery, Nic, Record};
 
+use super::{Step, native_keys};
 use crate::model::{Props, Vm, spelling};
 
 /// `ipconfigN` for each card with an address. Every delivery writes these, so that preflight and people can see them.
@@ -21,13 +21,11 @@ pub fn addresses(record: &Record) -> impl Iterator<Item = (String, String)> {
 
 /// Every setting but the password, which Proxmox never shows again.
 pub fn settings(record: &Record) -> Vec<(String, String)> {
-    // Proxmox wants the keys percent-encoded once more inside the form.
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     let cloud_init = record.cloud_init.clone().unwrap_or_default();
     let servers: Vec<_> = cloud_init.dns_servers.iter().map(ToString::to_string).collect();
     let all = [
         ("ciuser", cloud_init.user.clone().unwrap_or_default()),
-        ("sshkeys", utf8_percent_encode(&cloud_init.authorized_keys().join("\n"), ESCAPED).to_string()),
+        ("sshkeys", native_keys::encode(&cloud_init.authorized_keys())),
         ("nameserver", servers.join(" ")),
         ("searchdomain", cloud_init.domain.clone().unwrap_or_default()),
         ("ciupgrade", cloud_init.upgrade.map(|on| u8::from(on).to_string()).unwrap_or_default()),
@@ -36,19 +34,55 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
     given.chain(addresses(record)).collect()
 }
 
-pub fn decode_keys(encoded: &str) -> Vec<String> {
-    ssh_keys::lines(&[percent_decode_str(encoded).decode_utf8_lossy().into_owned()])
+/// The addresses and gateways that `ipconfigN` gives a card.
+pub fn addresses_of(vm: &Vm, index: usize) -> Nic {
+    let line = Props::parse(vm.config.get(&format!("ipconfig{index}")).unwrap_or_default(), "");
+    let is_static = |family| line.get(family).is_some_and(|address| address.contains('/'));
+    let gateway = |family, key| line.get(key).filter(|_| is_static(family))?.parse().ok();
+    Nic {
+        address: line.get("ip").and_then(|address| address.parse().ok()),
+        gateway: gateway("ip", "gw"),
+        address6: line.get("ip6").and_then(|address| address.parse().ok()),
+        gateway6: gateway("ip6", "gw6"),
+        ..Nic::default()
+    }
+}
+
+/// The same for each card that has an address, by its number.
+pub fn addressed_cards(vm: &Vm) -> impl Iterator<Item = (usize, Nic)> {
+    vm.config.cards().map(|index| (index, addresses_of(vm, index))).filter(|(_, nic)| nic.is_addressed())
+}
+
+/// Adds to `step` what Proxmox's drive needs to give a first boot a network and its keys. `vm` is as `step` leaves it.
+pub(crate) fn make_usable(vm: &Vm, step: &mut Step) {
+    if !has_drive(vm) {
+        return;
+    }
+    // Proxmox leaves a card without `ipconfigN` out of the network-config, and cloud-init then leaves it down.
+    if let Some(index) = vm.config.cards().next()
+        && addressed_cards(vm).next().is_none()
+        && vm.config.snippets().get("network").is_none()
+    {
+        step.set(format!("ipconfig{index}"), "ip=dhcp");
+        step.changes.push(Change::set(format!("ipconfig{index}"), None, "ip=dhcp"));
+    }
+    let have = vm.config.get("sshkeys").unwrap_or_default();
+    let cleaned = native_keys::encode(&native_keys::decode(have));
+    if native_keys::decode(&cleaned) != native_keys::decode(have) && vm.config.snippets().get("user").is_none() {
+        step.changes.push(Change::set("sshkeys", Some(&show("sshkeys", have)), show("sshkeys", &cleaned)));
+        step.set("sshkeys", cleaned);
+    }
 }
 
 /// A value as people would write it.
 pub fn show(key: &str, value: &str) -> String {
-    if key == "sshkeys" { decode_keys(value).join("\n") } else { value.into() }
+    if key == "sshkeys" { native_keys::decode(value).join("\n") } else { value.into() }
 }
 
 pub fn same(key: &str, have: Option<&str>, wanted: &str) -> bool {
     let parts = |text: &str| {
         let mut parts: Vec<_> = match key {
-            "sshkeys" => decode_keys(text),
+            "sshkeys" => native_keys::decode(text).iter().map(|key| native_keys::cleaned(key)).collect(),
             _ => Props::parse(text, "")
                 .iter()
                 .map(|(key, value)| format!("{key}={value}").to_ascii_lowercase())

@@ -1,9 +1,9 @@
 //! Delivers cloud-init before a first boot, so that the guest sees exactly one `cidata` drive. After it, only notes.
 
-use pvepipe_record::{Action, Bus, Change, Code, Delivery, Effect, Failure, Note, Record, Slot};
+use pvepipe_record::{Action, Bus, Change, Code, Delivery, Effect, Failure, FirstBoot, Note, Record, Slot};
 
-use super::{Step, native, origin, own_mark};
-use crate::model::{Drive, Mark, Storage, Storages, Vm, file_names, storage_of};
+use super::{Step, native, native_keys, origin, own_mark};
+use crate::model::{Drive, Mark, Props, Storage, Storages, Vm, file_names, storage_of};
 
 /// The last SCSI slot, out of the way of disks that are added later.
 const ON_SCSI: Slot = Slot { bus: Bus::Scsi, index: 30 };
@@ -70,18 +70,11 @@ pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> 
         step.set("cipassword", password);
         step.changes.push(Change::set("cipassword", None, "(a hash)"));
     }
-    match (medium, vm.config.get("cicustom")) {
-        (Medium::Snippets(wanted), have)
-            if !have.is_some_and(|have| wanted.split(',').all(|file| have.contains(file))) =>
-        {
-            step.set("cicustom", wanted);
-            step.changes.push(Change::set("seed", None, "snippets"));
-        }
-        (Medium::Native | Medium::Iso { .. }, Some(have)) if file_names::is_seed(have) => step.delete("cicustom"),
-        (Medium::Native, Some(have)) => {
-            step.notes.push(Note::new("cicustom", format!("overrides part of the record's cloud-init: {have}")))
-        }
-        _ => {}
+    snippets(vm, medium, &mut step);
+    if matches!(medium, Medium::Native) {
+        let seeded = step.outcome(vm);
+        native_keys::check(seeded.config.get("sshkeys").unwrap_or_default())?;
+        native::make_usable(&seeded, &mut step);
     }
     mark.seed = hash;
     step.set_mark(vm, &mark);
@@ -93,6 +86,29 @@ pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> 
         step.notes.push(note.hint(r#"set cloud_init.seed.interface to "scsi30""#));
     }
     Ok(step)
+}
+
+/// Names our snippets in `cicustom`, or takes them out. A template's own stay, unless ours take their part.
+fn snippets(vm: &Vm, medium: &Medium, step: &mut Step) {
+    let have = vm.config.snippets();
+    let mut wanted = have.clone();
+    have.iter().filter(|(_, volume)| file_names::is_seed(volume)).for_each(|(part, _)| wanted.remove(part));
+    if matches!(medium, Medium::Native) && wanted.iter().next().is_some() {
+        step.notes.push(Note::new("cicustom", format!("overrides part of the record's cloud-init: {wanted}")));
+    }
+    let mut changes = Vec::new();
+    if let Medium::Snippets(ours) = medium {
+        changes.push(Change::set("seed", None, "snippets"));
+        for (part, volume) in Props::parse(ours, "").iter() {
+            let lost = |theirs| Change::set("cicustom", Some(theirs), format!("the record's own {part} snippet"));
+            changes.extend(wanted.get(part).map(lost));
+            wanted.set(part, volume);
+        }
+    }
+    if have.iter().chain(wanted.iter()).any(|(part, _)| have.get(part) != wanted.get(part)) {
+        step.put("cicustom", Some(wanted.to_string().as_str()).filter(|line| !line.is_empty()));
+        step.changes.extend(changes);
+    }
 }
 
 /// Puts the medium in its drive, removes every other seed drive, and gives the slot.
@@ -189,6 +205,26 @@ fn booted_notes(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Note> {
         notes.push(Note::new("seed", "the first-boot content has changed since the VM first booted"));
     }
     notes.into_iter().map(|note| note.effect(Effect::Replace)).collect()
+}
+
+/// The note for a VM whose seed is on a storage that only its node has. It can then neither migrate, nor start where HA
+/// or a restore takes it.
+pub fn tie_note(record: &Record, vm: &Vm, storages: &Storages) -> Option<Note> {
+    let (_, volume) = attached(record, vm)?;
+    let storage = storages.get(storage_of(&volume)).filter(|storage| !storage.shared)?;
+    let message = format!("is on {}, which is not shared, so the VM cannot migrate with it", storage.id);
+    let eject = format!("pve-vm list --stack {} --name {} | pve-seed eject", record.stack(), record.label());
+    Some(Note::new("seed", message).hint(format!("after the first boot: {eject}")).code(Note::TIED_TO_NODE))
+}
+
+/// Whether this run has started the first boot and seen it finish, and the record does not need its seed any longer.
+pub fn has_served(record: &Record) -> bool {
+    let cloud_init = record.cloud_init.clone().unwrap_or_default();
+    // Without its seed cloud-init stays off, so what it would do at every boot would stop.
+    let acts_at_every_boot =
+        cloud_init.user_data.is_some_and(|text| ["bootcmd", "per-boot"].iter().any(|word| text.contains(word)));
+    let is_kept = cloud_init.seed.keep || acts_at_every_boot;
+    record.status.first_boot == Some(FirstBoot::Finished) && record.delivery() == Some(Delivery::Iso) && !is_kept
 }
 
 /// Takes the ISO out of its drive, which a running VM allows on any bus.

@@ -51,6 +51,13 @@ impl Step {
         }
     }
 
+    /// The VM as this step's write should leave it.
+    pub(crate) fn outcome(&self, vm: &Vm) -> Vm {
+        let mut after = vm.clone();
+        self.write.iter().for_each(|write| write.predict(&mut after));
+        after
+    }
+
     /// Files the step's changes, once its write has been sent or rehearsed.
     pub fn report_changes(&self, status: &mut Status) {
         self.changes.iter().cloned().for_each(|change| status.add_change(change));

@@ -1,0 +1,60 @@
+//! Adds to the rendered files what they inherit from the VM, which `ci-render` cannot see.
+
+use pvepipe_record::{Code, Failure, Inherited, Record, Rendered};
+use serde_json::{Map, Value, json};
+
+use crate::yaml::Yaml;
+use crate::{login, network, read_yaml};
+
+/// With nothing to inherit, the files stay byte for byte as they were rendered.
+pub fn inherit(record: &Record, inherited: &Inherited) -> Result<Rendered, Failure> {
+    let mut rendered = record.rendered()?.clone();
+    let network = network::config(record, inherited);
+    if network != network::config(record, &Inherited::default()) {
+        rendered.network_config = network;
+    }
+    let Inherited { user, ssh_keys, upgrade, search_domains, .. } = inherited;
+    if user.is_some() || !ssh_keys.is_empty() || *upgrade || !search_domains.is_empty() {
+        rendered.user_data = user_data(&rendered.user_data, inherited)?;
+    }
+    Ok(rendered)
+}
+
+/// Whatever the user-data says itself wins.
+fn user_data(text: &str, inherited: &Inherited) -> Result<String, Failure> {
+    let Ok(Some(config @ Yaml::Map(_))) = read_yaml::read(text) else {
+        return Err(Failure::new(Code::NotRendered, "cloud_init.rendered.user_data is not as ci-render writes it"));
+    };
+    let mut added = defaults(&config, inherited);
+    added.retain(|key, _| config.get(key).is_none());
+    let mut entries = config.entries().to_vec();
+    // A `users` list would otherwise drop the account that gets the keys.
+    if added.contains_key("ssh_authorized_keys")
+        && let Some((_, Yaml::List(users))) = entries.iter_mut().find(|(key, _)| key.text() == Some("users"))
+        && users.iter().all(|user| user.text() != Some("default"))
+    {
+        users.insert(0, Yaml::Text("default".into()));
+    }
+    entries.extend_from_slice(Yaml::from(&Value::Object(added)).entries());
+    Ok(format!("#cloud-config\n{}", Yaml::Map(entries)))
+}
+
+fn defaults(config: &Yaml, inherited: &Inherited) -> Map<String, Value> {
+    let mut defaults = Map::new();
+    let names_its_user = config.get("user").or(config.get("system_info").and_then(|info| info.get("default_user")));
+    if let Some(user) = inherited.user.as_ref().filter(|_| names_its_user.is_none()) {
+        defaults.insert("user".into(), login::user(user));
+        defaults.extend((user == "root").then(|| ("disable_root".into(), false.into())));
+    }
+    if !inherited.ssh_keys.is_empty() {
+        defaults.insert("ssh_authorized_keys".into(), json!(inherited.ssh_keys));
+    }
+    if inherited.upgrade {
+        defaults.insert("package_upgrade".into(), true.into());
+    }
+    let host = config.get("hostname").and_then(Yaml::text).filter(|host| !host.contains('.'));
+    if let Some((host, domain)) = host.zip(inherited.search_domains.first()) {
+        defaults.insert("fqdn".into(), format!("{host}.{domain}").into());
+    }
+    defaults
+}
