@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 
+use pvepipe_record::url::without_secrets;
 use pvepipe_record::{Code, Failure, Image};
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::{BUFFER_BYTES, failed, http, sniff, unreadable};
+use crate::{BUFFER_BYTES, failed, http, sniff, sums, unreadable};
 
 const MAX_SUMS_BYTES: u64 = 4 << 20;
-const WHAT_IS_ACCEPTED: &str =
+pub(crate) const WHAT_IS_ACCEPTED: &str =
     "give a SHA-256 or SHA-512 digest, or the URL or path of a SUMS file that lists the image";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +37,7 @@ pub struct Checksum {
 
 impl Checksum {
     /// `tag` is the algorithm's name where the text gave one. SHA-3 and BLAKE2 digests have the same lengths as ours.
-    fn new(tag: Option<&str>, hex: &str) -> Option<Self> {
+    pub(crate) fn new(tag: Option<&str>, hex: &str) -> Option<Self> {
         let algorithm = match hex.len() {
             64 => Algorithm::Sha256,
             128 => Algorithm::Sha512,
@@ -80,10 +81,31 @@ pub fn checksum(image: &Image) -> Result<Option<Checksum>, Failure> {
         let refusal = || Failure::new(Code::InvalidRecord, message).hint(WHAT_IS_ACCEPTED);
         return Checksum::new(tag, digits).map(Some).ok_or_else(refusal);
     }
-    let found = read_sums(given, &image.stored_name()).and_then(|sums| look_up(&sums, &image.source_name()));
-    found.map(Some).map_err(|failure| {
-        failure.context(format_args!("the SUMS file {}", pvepipe_record::url::without_secrets(given)))
-    })
+    let path = path_from(given, image.source());
+    read_sums(given, &image.stored_name())
+        .and_then(|text| sums::look_up(&text, &image.source_name(), path.as_deref()))
+        .map(Some)
+        .map_err(|failure| failure.context(format_args!("the SUMS file {}", without_secrets(given))))
+}
+
+/// The checksum where it can be had without the network: a digest, or a local SUMS file that lists the image.
+/// [`checksum`] reports what is wrong with any other.
+pub fn stated_checksum(image: &Image) -> Option<Checksum> {
+    if is_url(image.checksum.as_deref()?.trim()) {
+        return None;
+    }
+    checksum(image).ok()?
+}
+
+fn is_url(source: &str) -> bool {
+    source.starts_with("https://") || source.starts_with("http://")
+}
+
+/// The image's path as seen from the SUMS file, if it lies in that file's folder or below.
+fn path_from(sums: &str, image: &str) -> Option<String> {
+    let sums = without_secrets(sums);
+    let folder = sums.trim_end_matches(|c| c != '/');
+    without_secrets(image).strip_prefix(folder).map(String::from)
 }
 
 fn read_sums(source: &str, subject: &str) -> Result<String, Failure> {
@@ -91,48 +113,18 @@ fn read_sums(source: &str, subject: &str) -> Result<String, Failure> {
         let mut bytes = Vec::new();
         reader.take(MAX_SUMS_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
-    let bytes = if source.starts_with("https://") || source.starts_with("http://") {
+    let bytes = if is_url(source) {
         http::get(source, subject, http::PATIENCE, |body, _| Ok(read(body)?))?
     } else {
         File::open(source).and_then(|mut file| read(&mut file)).map_err(|e| unreadable(e).hint(WHAT_IS_ACCEPTED))?
     };
-    match &bytes[..] {
-        _ if bytes.len() as u64 > MAX_SUMS_BYTES => Err(failed("it is larger than 4 MiB").hint(WHAT_IS_ACCEPTED)),
-        _ if sniff::is_markup(&bytes) => Err(failed("it is a web page").hint(WHAT_IS_ACCEPTED)),
-        // What `>` writes in Windows PowerShell.
-        [0xff, 0xfe, rest @ ..] => {
-            let units: Vec<_> = rest.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
-            Ok(String::from_utf16_lossy(&units))
-        }
-        _ => Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
+    if bytes.len() as u64 > MAX_SUMS_BYTES {
+        return Err(failed("it is larger than 4 MiB").hint(WHAT_IS_ACCEPTED));
     }
-}
-
-/// `DIGEST  NAME`, `DIGEST *NAME`, `TAG (NAME) = DIGEST`, or a digest alone, whose name is empty.
-fn entry(line: &str) -> Option<(&str, Checksum)> {
-    let line = line.trim();
-    let (first, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    if let Some(checksum) = Checksum::new(None, first) {
-        return Some((rest.trim_start().trim_start_matches('*'), checksum));
+    if sniff::is_markup(&bytes) {
+        return Err(failed("it is a web page").hint(WHAT_IS_ACCEPTED));
     }
-    let (tag, rest) = line.split_once('(')?;
-    let (name, digits) = rest.rsplit_once('=')?;
-    Some((name.trim_end().strip_suffix(')')?, Checksum::new(Some(tag.trim()), digits.trim())?))
-}
-
-fn look_up(sums: &str, name: &str) -> Result<Checksum, Failure> {
-    let entries: Vec<_> = sums.lines().filter_map(entry).collect();
-    let listed_as = |matches: &dyn Fn(&str) -> bool| {
-        let found: Vec<_> = entries.iter().filter(|(listed, _)| matches(listed)).map(|(_, sum)| sum).collect();
-        let strongest = found.iter().copied().max_by_key(|sum| sum.algorithm)?;
-        Some((strongest, found.iter().all(|&sum| sum.algorithm != strongest.algorithm || sum == strongest)))
-    };
-    let found = listed_as(&|listed| listed.trim_start_matches("./") == name)
-        .or_else(|| listed_as(&|listed| listed.rsplit('/').next() == Some(name)))
-        .or_else(|| listed_as(&|listed| entries.len() == 1 && matches!(listed, "" | "-")));
-    match found {
-        Some((checksum, true)) => Ok(checksum.clone()),
-        Some((_, false)) => Err(failed(format!("it has different digests for {name}")).hint("give the digest itself")),
-        None => Err(failed(format!("it has no SHA-256 or SHA-512 for {name}")).hint(WHAT_IS_ACCEPTED)),
-    }
+    // This follows a byte order mark, so it also reads the UTF-16 that `>` writes in Windows PowerShell.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned())
 }

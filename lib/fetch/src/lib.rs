@@ -4,6 +4,7 @@ mod checksum;
 mod http;
 mod progress;
 mod sniff;
+mod sums;
 mod unpack;
 
 use std::fs::File;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 
 use pvepipe_record::{Code, Failure, Image};
 
-pub use checksum::{Algorithm, Checksum, checksum};
+pub use checksum::{Algorithm, Checksum, checksum, stated_checksum};
 pub use progress::{Progress, progress};
 use pvepipe_record::url::without_secrets;
 use sniff::Content;
@@ -29,11 +30,30 @@ pub struct LocalImage {
     pub format: Format,
 }
 
+/// Refuses what [`obtain`] is sure to refuse, without the network: a file by its first bytes, and a URL by its name.
+pub fn check_source(image: &Image) -> Result<(), Failure> {
+    let verdict = if image.url.is_some() { sniff::check_name(image) } else { check_file(image) };
+    verdict.map_err(|failure| failure.context(shown_source(image)))
+}
+
 /// Downloads or opens the image, verifies it, and unpacks it. A plain local file is used in place; anything else ends
 /// up in an unnamed temporary file, so that a killed run leaves nothing behind.
 pub fn obtain(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, Failure> {
-    let source = image.url.as_deref().map_or_else(|| image.source().to_owned(), without_secrets);
-    prepare(image, checksum).map_err(|failure| failure.context(source))
+    check_source(image)?;
+    prepare(image, checksum).map_err(|failure| failure.context(shown_source(image)))
+}
+
+fn shown_source(image: &Image) -> String {
+    image.url.as_deref().map_or_else(|| image.source().to_owned(), without_secrets)
+}
+
+fn check_file(image: &Image) -> Result<(), Failure> {
+    let mut file = open(image.source())?;
+    let mut content = inspect(image, &mut file)?;
+    if let Content::Packed(compression) = content {
+        content = sniff::content(image, &unpack::head(compression, BufReader::new(file), sniff::HEAD_BYTES)?)?;
+    }
+    format_once_unpacked(content).map(drop)
 }
 
 fn prepare(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, Failure> {
@@ -43,7 +63,7 @@ fn prepare(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, Fai
         None => open(image.source())?,
     };
     // A login page is named as such, rather than as a checksum mismatch.
-    let mut content = inspect(&mut file)?;
+    let mut content = inspect(image, &mut file)?;
     if let Some(checksum) = checksum {
         checksum.verify(reading(&file, &name, "verifying")?)?;
         file.rewind().map_err(unreadable)?;
@@ -53,10 +73,15 @@ fn prepare(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, Fai
         let mut unpacked = scratch_file()?;
         unpack::unpack(compression, packed, &mut unpacked)?;
         file = unpacked;
-        content = inspect(&mut file)?;
+        content = inspect(image, &mut file)?;
     }
+    let format = format_once_unpacked(content)?;
+    Ok(LocalImage { size: file.metadata().map_err(unreadable)?.len(), file, format })
+}
+
+fn format_once_unpacked(content: Content) -> Result<Format, Failure> {
     match content {
-        Content::Disk(format) => Ok(LocalImage { size: file.metadata().map_err(unreadable)?.len(), file, format }),
+        Content::Disk(format) => Ok(format),
         Content::Packed(_) => Err(failed("it is packed twice").hint("unpack it yourself, and give its path")),
     }
 }
@@ -81,11 +106,11 @@ fn download(url: &str, name: &str) -> Result<File, Failure> {
 }
 
 /// Tells what the file holds, and leaves it at offset 0.
-fn inspect(file: &mut File) -> Result<Content, Failure> {
+fn inspect(image: &Image, file: &mut File) -> Result<Content, Failure> {
     let mut head = Vec::new();
     file.rewind().and_then(|()| file.take(sniff::HEAD_BYTES).read_to_end(&mut head)).map_err(unreadable)?;
     file.rewind().map_err(unreadable)?;
-    sniff::content(&head)
+    sniff::content(image, &head)
 }
 
 fn reading<'a>(mut file: &'a File, name: &str, doing: &str) -> Result<Progress<&'a File>, Failure> {

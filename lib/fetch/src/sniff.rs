@@ -1,10 +1,12 @@
-//! Tells what a file is from its first bytes, since names such as `.img` and `download` say nothing.
+//! Tells what a file is. Its first bytes decide, since names such as `.img` and `download` say nothing.
 
-use pvepipe_record::{Compression, Failure};
+use pvepipe_record::{Compression, Failure, Image};
 
 use crate::failed;
 
-pub(crate) const HEAD_BYTES: u64 = 512;
+/// Reaches past an ISO's signature, which lies deepest.
+pub(crate) const HEAD_BYTES: u64 = 33 << 10;
+const ISO_SIGNATURE: (usize, &[u8]) = (32769, b"CD001");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -30,22 +32,63 @@ pub(crate) enum Content {
     Packed(Compression),
 }
 
-/// Offset, bytes and name. Any of these would otherwise pass for a raw disk, and give a VM that never boots.
-const UNUSABLE: [(usize, &[u8], &str); 9] = [
-    (0, b"BZh", "packed with bzip2"),
-    (0, b"PK\x03\x04", "a zip archive"),
-    (0, b"7z\xbc\xaf", "a 7z archive"),
-    (257, b"ustar", "a tar archive or an OVA"),
-    (0, b"vhdxfile", "a VHDX disk"),
-    (0, b"conectix", "a VHD disk"),
-    (64, b"\x7f\x10\xda\xbe", "a VDI disk"),
-    (0, b"# Disk DescriptorFile", "a VMDK descriptor without its data"),
-    (0, b"version https://git-lfs", "a Git LFS pointer"),
+/// A kind of file that would otherwise pass for a raw disk, and give a VM that never boots.
+struct Unusable {
+    kind: &'static str,
+    /// An offset, and the bytes there.
+    signature: (usize, &'static [u8]),
+    /// Only those that no usable file has. A `.vhd` of fixed size, for one, is a raw disk with a footer.
+    extensions: &'static [&'static str],
+    hint: &'static str,
+}
+
+const UNPACK: &str = "unpack it yourself, and give the disk's `image.path`; only gz, xz and zst are unpacked for you";
+const CONVERT: &str = "convert it with `qemu-img convert -O qcow2`, and give the result's `image.path`";
+const OTHER_FILE: &str = "give a qcow2, raw or vmdk image, plain or as gz, xz or zst";
+const RESTORE: &str = "restore it with `qmrestore`, make it a template, and name that in `template`";
+
+#[rustfmt::skip]
+const UNUSABLE: [Unusable; 15] = [
+    Unusable { kind: "packed with bzip2", signature: (0, b"BZh"), extensions: &["bz2", "tbz", "tbz2"], hint: UNPACK },
+    Unusable { kind: "packed with lz4", signature: (0, b"\x04\x22\x4d\x18"), extensions: &["lz4"], hint: UNPACK },
+    Unusable { kind: "packed with lzip", signature: (0, b"LZIP"), extensions: &["lz"], hint: UNPACK },
+    Unusable { kind: "packed with lzop", signature: (0, b"\x89LZO"), extensions: &["lzo"], hint: UNPACK },
+    Unusable { kind: "a zip archive", signature: (0, b"PK\x03\x04"), extensions: &["zip"], hint: UNPACK },
+    Unusable { kind: "a 7z archive", signature: (0, b"7z\xbc\xaf"), extensions: &["7z"], hint: UNPACK },
+    Unusable { kind: "a RAR archive", signature: (0, b"Rar!\x1a"), extensions: &["rar"], hint: UNPACK },
+    Unusable {
+        kind: "a tar archive or an OVA",
+        signature: (257, b"ustar"),
+        extensions: &["tar", "tgz", "txz", "ova"],
+        hint: UNPACK,
+    },
+    Unusable { kind: "a VHDX disk", signature: (0, b"vhdxfile"), extensions: &["vhdx"], hint: CONVERT },
+    Unusable { kind: "a VHD disk", signature: (0, b"conectix"), extensions: &[], hint: CONVERT },
+    Unusable { kind: "a VDI disk", signature: (64, b"\x7f\x10\xda\xbe"), extensions: &["vdi"], hint: CONVERT },
+    Unusable {
+        kind: "a VMDK descriptor without its data",
+        signature: (0, b"# Disk DescriptorFile"),
+        extensions: &[],
+        hint: CONVERT,
+    },
+    Unusable { kind: "a Proxmox backup", signature: (0, b"VMA\0"), extensions: &["vma"], hint: RESTORE },
+    Unusable { kind: "a SquashFS file system", signature: (0, b"hsqs"), extensions: &[], hint: OTHER_FILE },
+    Unusable {
+        kind: "a Git LFS pointer",
+        signature: (0, b"version https://git-lfs"),
+        extensions: &[],
+        hint: "fetch the file itself, with `git lfs pull`",
+    },
 ];
 
-pub(crate) fn content(head: &[u8]) -> Result<Content, Failure> {
-    let found =
-        |&&(offset, magic, _): &&(usize, &[u8], &str)| head.get(offset..).is_some_and(|at| at.starts_with(magic));
+impl Unusable {
+    fn refusal(&self) -> Failure {
+        failed(format!("it is {}", self.kind)).hint(self.hint)
+    }
+}
+
+pub(crate) fn content(image: &Image, head: &[u8]) -> Result<Content, Failure> {
+    let has = |(offset, bytes): (usize, &[u8])| head.get(offset..).is_some_and(|rest| rest.starts_with(bytes));
     match head {
         [] => Err(failed("it is empty")),
         [b'Q', b'F', b'I', 0xfb, ..] => Ok(Content::Disk(Format::Qcow2)),
@@ -54,16 +97,41 @@ pub(crate) fn content(head: &[u8]) -> Result<Content, Failure> {
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Ok(Content::Packed(Compression::Xz)),
         // The second is a skippable frame, which pzstd writes first.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Ok(Content::Packed(Compression::Zstd)),
-        _ => match UNUSABLE.iter().find(found) {
-            Some((_, _, kind)) => {
-                Err(failed(format!("it is {kind}")).hint("give a qcow2, raw or vmdk image, plain or as gz, xz or zst"))
-            }
+        _ => match UNUSABLE.iter().find(|unusable| has(unusable.signature)) {
+            Some(unusable) => Err(unusable.refusal()),
             None if is_markup(head) => {
                 Err(failed("it is a web page, not a disk image").hint("give the address of the file itself"))
             }
+            None if has(ISO_SIGNATURE) => check_iso_is_meant(image).map(|()| Content::Disk(Format::Raw)),
             None => Ok(Content::Disk(Format::Raw)),
         },
     }
+}
+
+/// Refuses a source whose name alone shows that [`content`] would refuse it.
+pub(crate) fn check_name(image: &Image) -> Result<(), Failure> {
+    let name = image.source_name().to_ascii_lowercase();
+    let unpacked = match name.rsplit_once('.') {
+        Some((stem, _)) if image.compression().is_some() => stem,
+        _ => &name,
+    };
+    let Some((_, extension)) = unpacked.rsplit_once('.') else { return Ok(()) };
+    match UNUSABLE.iter().find(|unusable| unusable.extensions.contains(&extension)) {
+        Some(unusable) => Err(unusable.refusal()),
+        None if extension == "iso" => check_iso_is_meant(image),
+        None => Ok(()),
+    }
+}
+
+/// Some ISOs boot as a disk too, so the record may say that it wants one that way.
+fn check_iso_is_meant(image: &Image) -> Result<(), Failure> {
+    if image.file_name.as_deref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".raw")) {
+        return Ok(());
+    }
+    Err(failed("it is an ISO, such as an installer, not a disk image").hint(
+        "give the publisher's cloud image (qcow2 or raw); \
+         if this ISO is meant to be the disk, give it an `image.file_name` that ends in .raw",
+    ))
 }
 
 pub(crate) fn is_markup(head: &[u8]) -> bool {

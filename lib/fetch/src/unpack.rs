@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
 
 use pvepipe_record::{Compression, Failure};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
@@ -17,11 +18,28 @@ pub(crate) enum CopyError {
     Write(io::Error),
 }
 
+/// Takes one unpacked stream, and says whether it wants the next.
+type Consumer<'a> = &'a mut dyn FnMut(&mut dyn Read) -> Result<ControlFlow<()>, CopyError>;
+
 pub(crate) fn unpack(compression: Compression, packed: impl BufRead, target: &mut File) -> Result<(), Failure> {
+    each_stream(compression, packed, &mut |stream| copy_sparsely(stream, target).map(ControlFlow::Continue))
+}
+
+/// Unpacks no more than the first `length` bytes.
+pub(crate) fn head(compression: Compression, packed: impl BufRead, length: u64) -> Result<Vec<u8>, Failure> {
+    let mut head = Vec::new();
+    each_stream(compression, packed, &mut |stream| {
+        stream.take(length - head.len() as u64).read_to_end(&mut head).map_err(CopyError::Read)?;
+        Ok(if head.len() as u64 == length { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    Ok(head)
+}
+
+fn each_stream(compression: Compression, packed: impl BufRead, consume: Consumer) -> Result<(), Failure> {
     let copied = match compression {
-        Compression::Gzip => copy_sparsely(flate2::bufread::MultiGzDecoder::new(packed), target),
-        Compression::Xz => copy_sparsely(lzma_rust2::XzReader::new_mem_limit(packed, true, XZ_MEMORY_KIB), target),
-        Compression::Zstd => unpack_zstd(packed, target),
+        Compression::Gzip => consume(&mut flate2::bufread::MultiGzDecoder::new(packed)).map(drop),
+        Compression::Xz => consume(&mut lzma_rust2::XzReader::new_mem_limit(packed, true, XZ_MEMORY_KIB)).map(drop),
+        Compression::Zstd => each_zstd_frame(packed, consume),
     };
     copied.map_err(|error| match error {
         CopyError::Read(error) => {
@@ -31,13 +49,15 @@ pub(crate) fn unpack(compression: Compression, packed: impl BufRead, target: &mu
     })
 }
 
-fn unpack_zstd(mut packed: impl BufRead, target: &mut File) -> Result<(), CopyError> {
+fn each_zstd_frame(mut packed: impl BufRead, consume: Consumer) -> Result<(), CopyError> {
     let damaged = |cause: &str| CopyError::Read(io::Error::other(cause.to_owned()));
     let mut decoder = FrameDecoder::new();
     while !packed.fill_buf().map_err(CopyError::Read)?.is_empty() {
-        match StreamingDecoder::new_with_decoder(&mut packed, &mut decoder).map(|frame| copy_sparsely(frame, target)) {
-            Ok(copied) => {
-                copied?;
+        match StreamingDecoder::new_with_decoder(&mut packed, &mut decoder).map(|mut frame| consume(&mut frame)) {
+            Ok(consumed) => {
+                if consumed?.is_break() {
+                    break;
+                }
                 if decoder.get_checksum_from_data().is_some_and(|sum| Some(sum) != decoder.get_calculated_checksum()) {
                     return Err(damaged("a frame does not match its own checksum"));
                 }

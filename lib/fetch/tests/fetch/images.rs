@@ -1,6 +1,6 @@
 use std::io::{Read, Write};
 
-use pvepipe_fetch::{Algorithm, Checksum, Format, obtain};
+use pvepipe_fetch::{Algorithm, Checksum, Format, check_source, obtain};
 use pvepipe_record::{Code, Failure, Image};
 use sha2::{Digest, Sha256, Sha512};
 
@@ -92,9 +92,65 @@ fn what_is_no_disk_is_refused_by_name() {
         (b"BZh91AY", "bzip2"),
         (&gzip(&tar), "tar archive"),
         (&gzip(PACKED[0]), "packed twice"),
+        (&installer(), "an ISO"),
+        (&gzip(&installer()), "an ISO"),
+        (b"\x04\x22\x4d\x18\x64", "lz4"),
+        (b"VMA\0\0\0\0\x01", "a Proxmox backup"),
+        (b"hsqs\x01", "SquashFS"),
     ] {
-        let failure = from_file(bytes, None).unwrap_err();
-        assert!(failure.code == Code::ImageFailed && failure.message.contains(cause), "{cause}: {failure}");
+        let (_file, path) = file_with(bytes);
+        let checked = check_source(&Image { path: Some(path), ..Image::default() });
+        let downloaded = from_server(&Server::answering(vec![ok(bytes)]));
+        for failure in [checked.unwrap_err(), from_file(bytes, None).unwrap_err(), downloaded.unwrap_err()] {
+            assert!(failure.code == Code::ImageFailed && failure.message.contains(cause), "{cause}: {failure}");
+        }
+    }
+}
+
+fn installer() -> Vec<u8> {
+    [&[0; 32768][..], b"\x01CD001\x01"].concat()
+}
+
+#[test]
+fn an_iso_is_a_disk_when_its_file_name_says_so() {
+    let server = Server::answering(vec![ok(&installer())]);
+    let image = at_url(format!("{}/live.iso", server.url));
+    assert!(obtain(&image, None).unwrap_err().remedy().contains("`image.file_name` that ends in .raw"));
+    let as_disk = Image { file_name: Some("live.raw".into()), ..image };
+    assert!(contents(&as_disk, None) == Ok((Format::Raw, installer())));
+}
+
+#[test]
+fn a_url_that_names_no_disk_is_refused_before_the_download() {
+    let server = Server::answering(vec![ok(DISK)]);
+    let named = |name: &str| at_url(format!("{}/{name}?signature=s3cret", server.url));
+    for (name, cause) in [
+        ("a.ISO", "an ISO"),
+        ("a.iso.xz", "an ISO"),
+        ("a.img.bz2", "bzip2"),
+        ("a.ova", "an OVA"),
+        ("a.zip", "a zip archive"),
+        ("a.tar.gz", "a tar archive"),
+        ("a.tgz", "a tar archive"),
+        ("a.vhdx.zst", "a VHDX disk"),
+    ] {
+        for failure in [check_source(&named(name)).unwrap_err(), obtain(&named(name), None).unwrap_err()] {
+            assert!(failure.message.contains(cause) && !failure.message.contains("s3cret"), "{name}: {failure}");
+        }
+    }
+    // A VHD of fixed size is a raw disk with a footer.
+    for name in ["a.qcow2", "a.raw.xz", "a.iso.qcow2", "a.vhd", "star.gz", "download"] {
+        assert_eq!(check_source(&named(name)), Ok(()), "{name}");
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_check_reads_only_the_start_of_a_file() {
+    let large = gzip(&[DISK, &[7; 1 << 20]].concat());
+    for bytes in PACKED.into_iter().chain([DISK, &large[..large.len() - 9]]) {
+        let (_file, path) = file_with(bytes);
+        assert_eq!(check_source(&Image { path: Some(path), ..Image::default() }), Ok(()));
     }
 }
 
@@ -105,7 +161,9 @@ fn a_path_that_is_no_file_is_named() {
         [(folder.path().join("absent"), "cannot read it"), (folder.path().into(), "it is not a regular")]
     {
         let path = path.to_str().unwrap();
-        let failure = obtain(&Image { path: Some(path.into()), ..Image::default() }, None).unwrap_err();
+        let image = Image { path: Some(path.into()), ..Image::default() };
+        let failure = obtain(&image, None).unwrap_err();
+        assert_eq!(check_source(&image), Err(failure.clone()));
         assert!(failure.message.starts_with(&format!("{path}: {cause}")), "{failure}");
     }
 }
