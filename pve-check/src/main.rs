@@ -1,6 +1,7 @@
 mod addresses;
 mod capacity;
 mod cluster_wide;
+mod media;
 mod needs;
 mod privileges;
 mod rehearsal;
@@ -25,8 +26,15 @@ const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-check --print-role"#;
 
 /// Problems on which the user may know better.
-const ALLOWABLE: [Code; 6] =
-    [Code::AddressTaken, Code::Forbidden, Code::NoMemory, Code::NoQuorum, Code::NoSpace, Code::NoSuchBridge];
+const ALLOWABLE: [Code; 7] = [
+    Code::AddressTaken,
+    Code::Forbidden,
+    Code::NoMemory,
+    Code::NoQuorum,
+    Code::NoSpace,
+    Code::NoSuchBridge,
+    Code::Unsupported,
+];
 
 /// Check all records against the cluster, before the first write.
 ///

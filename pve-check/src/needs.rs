@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use pvepipe_cluster::Cluster;
-use pvepipe_decide::model::{Drive, GIB, Props, Vm};
+use pvepipe_decide::model::{Drive, GIB, Props, Storage, Vm};
 use pvepipe_decide::plan::Write;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
@@ -12,6 +12,7 @@ use pvepipe_proxmox::shared::{Age, Memo};
 use pvepipe_record::{Code, Failure, Record, Slot, setting_family};
 use serde::Deserialize;
 
+use crate::addresses::Claim;
 use crate::privileges::{self, Need};
 
 /// Stands for the VM's own path, whose VMID may not be known yet.
@@ -28,14 +29,16 @@ pub struct Needs {
     pub space: Vec<(String, u64)>,
     pub memory_mib: u32,
     pub more_memory_mib: u32,
-    /// The VM as it will be at a first boot that lies ahead.
-    pub first_boot: Option<Vm>,
+    /// The addresses and MACs that are new to the VM.
+    pub claims: Vec<Claim>,
     /// Privileges by path.
     privileges: BTreeMap<String, BTreeSet<&'static str>>,
     root_only: BTreeSet<String>,
     disk_storages: BTreeSet<String>,
     /// With their VLAN.
     bridges: BTreeSet<(String, Option<String>)>,
+    /// VMDK disks that are to grow, with their storage.
+    grown_vmdks: Vec<(Slot, String)>,
     is_new: bool,
     /// The lock that the VM is under, where something is to be written to it.
     lock: Option<String>,
@@ -95,8 +98,7 @@ impl Needs {
         for (key, line) in template.config.iter() {
             match setting_family(key) {
                 "net" => self.add_card(line),
-                "hostpci" | "usb" => self.add_privileges(key, line),
-                _ => {}
+                _ => self.add_needs(key, privileges::for_device(key, line)),
             }
         }
     }
@@ -119,10 +121,11 @@ impl Needs {
                 }
                 Write::Resize { slot, gib } => {
                     self.on_vm("VM.Config.Disk");
-                    let grown = |drive: Drive| {
-                        self.allocate(&drive, (u64::from(*gib) * GIB).saturating_sub(drive.size().unwrap_or(0)))
-                    };
-                    vm.config.drive(*slot).map(grown);
+                    if let Some(drive) = vm.config.drive(*slot) {
+                        self.allocate(&drive, (u64::from(*gib) * GIB).saturating_sub(drive.size().unwrap_or(0)));
+                        let vmdk = drive.storage().filter(|_| drive.is_vmdk());
+                        self.grown_vmdks.extend(vmdk.map(|storage| (*slot, storage.into())));
+                    }
                 }
             }
             write.predict(&mut vm);
@@ -140,7 +143,11 @@ impl Needs {
     }
 
     fn add_privileges(&mut self, key: &str, value: &str) {
-        for need in privileges::for_setting(key, value) {
+        self.add_needs(key, privileges::for_setting(key, value));
+    }
+
+    fn add_needs(&mut self, key: &str, needs: impl IntoIterator<Item = Need>) {
+        for need in needs {
             match need {
                 Need::OnVm(privilege) => self.on_vm(privilege),
                 Need::At(path, privilege) => self.privilege(path, privilege),
@@ -167,6 +174,15 @@ impl Needs {
             match cluster.storages(&node)?.usable(&storage, "images") {
                 Ok(_) => self.privilege(format!("/storage/{storage}"), "Datastore.AllocateSpace"),
                 Err(problem) => problems.push(problem),
+            }
+        }
+        for (slot, storage) in &self.grown_vmdks {
+            if cluster.storages(&node)?.get(storage).is_some_and(Storage::keeps_formats) {
+                let message = format!("{slot} is a VMDK, which Proxmox cannot grow to its `size_gib`");
+                let hint = format!(
+                    "for a new disk, leave out `format`; one that exists can be converted: qm disk move VMID {slot} {storage} --format qcow2"
+                );
+                problems.push(Failure::new(Code::InvalidRecord, message).hint(hint));
             }
         }
         self.check_bridges(cluster, &node, problems)?;
@@ -222,11 +238,10 @@ impl Needs {
             let has = |privilege: &str| {
                 permissions.has(if path == OWN_VM { &own_path } else { path }, privilege) || by_pool(privilege)
             };
-            // Either of these two lets a login set cloud-init values.
-            let has = |privilege: &str| {
-                has(privilege)
-                    || (privilege == privileges::CLOUD_INIT_VALUES
-                        && (has("VM.Config.Cloudinit") || has("VM.Config.Network")))
+            let has = |privilege: &str| match privilege {
+                privileges::CLOUD_INIT_VALUES => has("VM.Config.Cloudinit") || has("VM.Config.Network"),
+                privileges::CPU_MODEL => has("Mapping.Use") || permissions.has("/nodes", "Sys.Audit"),
+                _ => has(privilege),
             };
             let missing: BTreeSet<_> =
                 wanted.iter().copied().filter(|privilege| !has(privilege)).map(privileges::grantable).collect();

@@ -30,8 +30,15 @@ const BY_FAMILY: [(&str, &str); 8] = [
 const ROOT_ONLY: &str =
     "affinity amd-sev arch args hookscript hugepages intel-tdx ivshmem keephugepages parallel spice_enhancements";
 
+/// Stands for "Mapping.Use on the model", or what Proxmox asked before it had that path: Sys.Audit on /nodes.
+pub const CPU_MODEL: &str = "use of a CPU model";
+
 pub fn grantable(privilege: &'static str) -> &'static str {
-    if privilege == CLOUD_INIT_VALUES { "VM.Config.Cloudinit" } else { privilege }
+    match privilege {
+        CLOUD_INIT_VALUES => "VM.Config.Cloudinit",
+        CPU_MODEL => "Mapping.Use",
+        _ => privilege,
+    }
 }
 
 /// A setting that is not known here needs nothing: Proxmox will judge it.
@@ -45,14 +52,10 @@ pub fn for_setting(key: &str, value: &str) -> Vec<Need> {
     }
     let family = setting_family(key);
     let among = |families: &str| families.split_whitespace().any(|known| known == family);
-    let device = Props::parse(value, "host");
-    let further = match (family, device.get("mapping")) {
-        ("startup", _) => Some(Need::At("/".into(), "Sys.Modify")),
-        ("hostpci", Some(mapping)) => Some(Need::At(format!("/mapping/pci/{mapping}"), "Mapping.Use")),
-        ("usb", Some(mapping)) => Some(Need::At(format!("/mapping/usb/{mapping}"), "Mapping.Use")),
-        ("hostpci" | "usb", None) if device.get("host") != Some("spice") => Some(Need::Root),
-        ("serial", _) if value != "socket" => Some(Need::Root),
-        _ => among(ROOT_ONLY).then_some(Need::Root),
+    let further = match family {
+        "startup" => Some(Need::At("/".into(), "Sys.Modify")),
+        "serial" if value != "socket" => Some(Need::Root),
+        _ => for_device(key, value).or(among(ROOT_ONLY).then_some(Need::Root)),
     };
     BY_FAMILY
         .iter()
@@ -60,4 +63,22 @@ pub fn for_setting(key: &str, value: &str) -> Vec<Need> {
         .map(|(privilege, _)| Need::OnVm(privilege))
         .chain(further)
         .collect()
+}
+
+/// What it takes to use something of the host's. Proxmox also asks this of a clone, for each of its template's settings.
+pub fn for_device(key: &str, value: &str) -> Option<Need> {
+    let mapped = |path: String| Need::At(format!("/mapping/{path}"), "Mapping.Use");
+    let property = |name: &'static str| Props::parse(value, name).get(name).map(str::to_owned);
+    let device = Props::parse(value, "host");
+    match (setting_family(key), device.get("mapping")) {
+        ("hostpci", Some(mapping)) => Some(mapped(format!("pci/{mapping}"))),
+        ("usb", Some(mapping)) => Some(mapped(format!("usb/{mapping}"))),
+        ("hostpci" | "usb", None) => (device.get("host") != Some("spice")).then_some(Need::Root),
+        ("virtiofs", _) => Some(mapped(format!("dir/{}", property("dirid")?))),
+        ("rng", _) => (property("source")? == "/dev/hwrng").then(|| mapped("hwrng".into())),
+        ("cpu", _) => {
+            Some(Need::At(format!("/mapping/cpu/{}", property("cputype")?.strip_prefix("custom-")?), CPU_MODEL))
+        }
+        _ => None,
+    }
 }

@@ -1,18 +1,19 @@
 //! Runs every later stage's planner on one record, against predictions, and collects what would be written.
 
-use pvepipe_cluster::{Cluster, Found, not_ours, scratch_for};
+use pvepipe_cluster::{Cluster, Found, Stock, not_ours, scratch_for};
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::seed::Medium;
 use pvepipe_decide::plan::{
-    Planner, belonging, birth, clone_route, disks, native, origin, own_mark, rehearse, roll, seed, settings,
+    Planner, belonging, birth, clone_route, disks, inheritance, native, origin, outlook, own_mark, rehearse, roll,
+    seed, settings,
 };
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{self, Age};
 use pvepipe_record::{Code, Delivery, Failure, Note, Phase, Power, Record, Status};
 
-use crate::addresses;
 use crate::needs::{self, Needs};
+use crate::{addresses, media};
 
 #[derive(Clone, Copy)]
 pub enum Intent<'a> {
@@ -41,13 +42,14 @@ fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
         Some(image) => drop(cluster.find_image(node, image, Age::Any)),
         None => drop(cluster.template(record)),
     };
+    let version = || record.image.iter().for_each(|_| drop(cluster.require_imports()));
     let volumes = || {
         let Ok(known) = cluster.storages(node) else { return };
         let named = record.disks.iter().filter_map(|disk| disk.storage.as_deref());
         let usable = named.filter(|storage| known.usable(storage, "images").is_ok());
         shared::side_by_side(usable, 4, |storage| cluster.files(node, storage, "images", Age::Any));
     };
-    shared::read_ahead([&origin, &volumes, &|| drop(needs::bridges(cluster, node))]);
+    shared::read_ahead([&origin, &volumes, &|| drop(needs::bridges(cluster, node)), &version]);
 }
 
 impl<'a> Rehearsal<'a> {
@@ -190,6 +192,7 @@ impl<'a> Rehearsal<'a> {
 
     fn configure(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm) -> Result<()> {
         self.needs.vmid = Some(vm.vmid);
+        let held = addresses::held(twin, &vm);
         let memory_before = if vm.is_running() { vm.config.memory_mib() } else { 0 };
         self.stage(twin, &mut vm, &|record, vm| belonging::step(record, vm, false));
         self.stage(twin, &mut vm, &settings::step);
@@ -204,14 +207,31 @@ impl<'a> Rehearsal<'a> {
             self.needs.more_memory_mib = vm.config.memory_mib().saturating_sub(memory_before);
             self.needs.memory_mib = vm.config.memory_mib();
         }
-        if let Some(delivery) = twin.delivery().filter(|_| is_unbooted) {
+        if is_unbooted {
+            self.first_boot(cluster, twin, &mut vm)?;
+        }
+        self.needs.claims = addresses::claims(twin, &vm, is_unbooted);
+        self.needs.claims.retain(|claim| !held.contains(claim));
+        Ok(())
+    }
+
+    /// Seeds the VM, and judges it as its guest will find it.
+    fn first_boot(&mut self, cluster: &Cluster, twin: &mut Record, vm: &mut Vm) -> Result<()> {
+        vm.node = self.needs.node.clone().unwrap_or_else(|| vm.node.clone());
+        let mut notes = Vec::new();
+        if let Some(delivery) = twin.delivery() {
             addresses::warn_of_far_gateways(twin);
             let medium = self.medium(cluster, twin, delivery);
             if let Some(medium) = self.note(medium) {
-                self.stage(twin, &mut vm, &|record, vm| seed::step(record, vm, &medium));
+                self.stage(twin, vm, &|record, vm| seed::step(record, vm, &medium));
             }
-            self.needs.first_boot = Some(vm);
+            if delivery != Delivery::Native {
+                notes = inheritance::notes(twin, vm, &cluster.inherited(twin, vm)?);
+            }
         }
+        notes.into_iter().chain(outlook::notes(twin, vm)).for_each(|note| self.record.status.add_note(note));
+        self.problems.extend(outlook::problems(vm));
+        self.problems.extend(media::missing(cluster, twin, vm)?);
         Ok(())
     }
 
@@ -223,18 +243,19 @@ impl<'a> Rehearsal<'a> {
 
     fn image(&mut self, cluster: &Cluster, twin: &Record) -> Result<()> {
         let (Some(image), Some(node)) = (&twin.image, self.needs.node.clone()) else { return Ok(()) };
-        cluster.storages(&node)?.usable(image.storage(), "import")?;
-        if cluster.find_image(&node, image, Age::Any)?.is_some() {
+        let digest = pvepipe_fetch::stated_checksum(image).map(|checksum| checksum.hex);
+        let usable = cluster.storages(&node)?.usable(image.storage(), "import").map(drop);
+        let stock = match usable {
+            Ok(()) => cluster.stock(&node, image, digest.as_deref(), Age::Any)?,
+            Err(problem) => return cluster.require_imports().and(Err(problem.into())),
+        };
+        if !matches!(stock, Stock::Missing | Stock::NameTaken) {
             return Ok(());
         }
+        self.note(cluster.require_imports());
         self.needs.privilege(format!("/storage/{}", image.storage()), "Datastore.AllocateTemplate");
         self.needs.space.push((image.storage().into(), 0));
-        match &image.path {
-            Some(path) if !std::path::Path::new(path).is_file() => {
-                Err(Failure::new(Code::ImageFailed, format!("there is no file {path}")).into())
-            }
-            _ => Ok(()),
-        }
+        Ok(pvepipe_fetch::check_source(image)?)
     }
 
     fn medium(&mut self, cluster: &Cluster, twin: &Record, delivery: Delivery) -> Result<Medium> {
@@ -250,7 +271,9 @@ impl<'a> Rehearsal<'a> {
                 storages.usable(place.storage(), "snippets")?;
                 // Proxmox shows snippets to no lesser privilege.
                 self.needs.privilege(format!("/storage/{}", place.storage()), "Datastore.Allocate");
-                Medium::Snippets("planned".into())
+                Medium::Snippets(
+                    ["user", "meta", "network"].map(|part| format!("{part}=planned:snippets/pvepipe_0")).join(","),
+                )
             }
             Delivery::Iso => {
                 let storage = &cluster.seed_storage(twin, &storages.node)?.id;

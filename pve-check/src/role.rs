@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pvepipe_record::{Delivery, Record, Transfer};
+use pvepipe_decide::plan::inheritance;
+use pvepipe_record::{Delivery, Inherited, Record, Transfer};
 
 use crate::privileges::{self, Need};
 
 const USER: &str = "pvepipe@pve";
+
+const SEEDS_ON_LOCAL: &str = "# Seeds will go on `local`, which ties each VM to its node until its seed is ejected. If you \
+    have a shared storage for ISOs, name it in seed_datastore (in a record, cloud_init.seed.storage) and print this again.";
 
 type Grants = BTreeMap<String, BTreeSet<&'static str>>;
 
@@ -19,13 +23,22 @@ fn grants(records: &[Record]) -> Grants {
         let mut on_vms = vec!["VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.Options", "VM.Config.Disk"];
         let is_clone = record.template.is_some();
         on_vms.extend(if is_clone { ["VM.Clone", "VM.Migrate"] } else { ["VM.Config.CPU", "VM.Config.HWType"] });
-        on_vms.extend((record.cores.is_some() || record.cpu.is_some()).then_some("VM.Config.CPU"));
+        on_vms.extend(record.cores.map(|_| "VM.Config.CPU"));
         on_vms.extend(record.memory_mib.map(|_| "VM.Config.Memory"));
         on_vms.extend((!record.nics.is_empty()).then_some("VM.Config.Network"));
         on_vms.extend(record.delivery().iter().flat_map(|_| ["VM.Config.CDROM", "VM.Config.Cloudinit"]));
-        for need in record.options.iter().flat_map(|(key, value)| privileges::for_setting(key, &value.to_string())) {
+        // A clone whose template has no address gets DHCP, even if its record says nothing of cloud-init.
+        on_vms.extend(is_clone.then_some("VM.Config.Cloudinit"));
+        let options = record.options.iter().map(|(key, value)| (key.as_str(), value.to_string()));
+        let settings = options.chain(record.cpu.clone().map(|cpu| ("cpu", cpu)));
+        for need in settings.flat_map(|(key, value)| privileges::for_setting(key, &value)) {
             match need {
                 Need::OnVm(privilege) => on_vms.push(privileges::grantable(privilege)),
+                Need::At(path, privileges::CPU_MODEL) => {
+                    grant(path, &["Mapping.Use"]);
+                    // Proxmox VE 8 asks for this instead.
+                    grant("/nodes".into(), &["Sys.Audit"]);
+                }
                 Need::At(path, privilege) => grant(path, &[privilege]),
                 Need::Root => {}
             }
@@ -55,6 +68,11 @@ fn grants(records: &[Record]) -> Grants {
             ),
             _ => {}
         }
+        // Without `dns_servers`, a seed with static addresses repeats the node's resolver.
+        let is_seeded = matches!(record.delivery(), Some(Delivery::Iso | Delivery::Snippet));
+        if is_seeded && inheritance::lacks_resolver(record, &Inherited::default()) {
+            grant(below("/nodes", record.node.as_deref()), &["Sys.Audit"]);
+        }
         if let Some(storage) = seed_storage {
             grant(below("/storage", Some(storage)), &["Datastore.AllocateSpace"]);
         }
@@ -76,6 +94,11 @@ pub fn commands(records: &[Record]) -> Vec<String> {
         "# Run these on a Proxmox node. For an SDN VNet, put its zone in place of localnetwork.".to_owned(),
         format!("pveum user add {USER}"),
     ];
+    let has_seed_storage =
+        |record: &Record| record.cloud_init.iter().any(|cloud_init| cloud_init.seed.storage.is_some());
+    if records.iter().any(|record| record.delivery() == Some(Delivery::Iso) && !has_seed_storage(record)) {
+        lines.insert(1, SEEDS_ON_LOCAL.to_owned());
+    }
     let mut roles = BTreeSet::new();
     for (path, privileges) in grants(records) {
         let (role, add_role) = pvepipe_cluster::role(&privileges);

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use pvepipe_cluster::Cluster;
+use pvepipe_cluster::{Cluster, Stock};
 use pvepipe_decide::model::{Vm, file_names};
 use pvepipe_decide::plan::disks;
 use pvepipe_filter::Filter;
@@ -47,8 +47,13 @@ fn ensure_disks(record: &mut Record) -> Result<()> {
 
 fn root_source(cluster: &Cluster, record: &Record, vm: &Vm) -> Result<Option<String>> {
     let Some(image) = &record.image else { return cluster.root_source(record, vm).map(Some) };
-    match record.status.image.clone().filter(|volume| file_names::is_image(image, volume, None)) {
-        Some(volume) => Ok(Some(volume)),
-        None => cluster.find_image(&vm.node, image, Age::fresh()),
+    let is_copy =
+        |volume: &String| file_names::is_image(image, volume, None) || file_names::own_copy_in(image, volume).is_some();
+    if let Some(volume) = record.status.image.clone().filter(is_copy) {
+        return Ok(Some(volume));
     }
+    Ok(match cluster.stock(&vm.node, image, None, Age::fresh())? {
+        Stock::Known(volume) | Stock::Assumed(volume) | Stock::Unverified(volume) => Some(volume),
+        Stock::Missing | Stock::NameTaken => None,
+    })
 }

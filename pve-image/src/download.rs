@@ -26,6 +26,7 @@ pub enum Progress {
     UnderWay(String),
 }
 
+/// With a checksum, Proxmox verifies a file that is there already, and downloads nothing.
 pub fn download(
     cluster: &Cluster,
     node: &str,
@@ -41,7 +42,8 @@ pub fn download(
     let params: Params = params.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
     let finish = |task: &str| cluster.api.wait(task).map(|_| Progress::Stored(image.volume()));
     let attempt = || {
-        say::info(&name, format_args!("{node} is downloading it"));
+        let is_there = checksum.is_some() && cluster.find_image(node, image, Age::Any)? == Some(image.volume());
+        say::info(&name, format_args!("{node} is {} it", if is_there { "verifying" } else { "downloading" }));
         let task = cluster.api.begin(Method::POST, &path, &params)?;
         // A wrong checksum shows only at the end, and should leave no VM behind.
         let may_leave = matches!(part, Part::Beginning) && checksum.is_none();
@@ -65,6 +67,7 @@ pub fn download(
         // Another run may be at it, or a killed one, or a call of ours whose answer was lost. One that has ended unseen
         // does no harm: Proxmox does not download onto a file that exists.
         if (cluster.api.let_finish(node, &name)? || failed.is_some())
+            && checksum.is_none()
             && let Some(volume) = cluster.find_image(node, image, Age::fresh())?
         {
             return Ok(Progress::Stored(volume));
@@ -84,6 +87,11 @@ fn explained(mut error: Error) -> Error {
         error.failure.code = if error.says("checksum mismatch") { Code::ChecksumMismatch } else { Code::ImageFailed };
     }
     error
+}
+
+/// The checksum failed on a file that was there already.
+pub fn is_another_file(error: &Error) -> bool {
+    error.failure.code == Code::ChecksumMismatch && error.says(", aborting")
 }
 
 /// The login may not download, the node cannot reach or trust the server, or an `.img` turned out not to be qcow2.

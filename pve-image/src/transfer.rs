@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek};
 
-use pvepipe_cluster::Cluster;
+use pvepipe_cluster::{Cluster, own_copy};
 use pvepipe_decide::model::file_names;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
@@ -10,23 +10,37 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Result, Source, Upload};
 use pvepipe_record::{Code, Failure, Image, Transfer};
 
-use crate::download::{Part, Progress, download, may_work_from_here};
+use crate::download::{Part, Progress, download, is_another_file, may_work_from_here};
 
-pub fn transfer(cluster: &Cluster, node: &str, image: &Image, part: Part) -> Result<Progress> {
-    let checksum = pvepipe_fetch::checksum(image)?;
-    let from_here = || upload(cluster, node, image, checksum.as_ref()).map(Progress::Stored);
-    // Proxmox unpacks no import, and would take any file that is called `.raw` at its word.
-    let is_as_named = !image.stored_name().ends_with(".raw") || image.source_name().ends_with(".raw");
-    let node_can = image.url.is_some() && image.compression().is_none() && is_as_named;
-    if image.transfer == Transfer::Node && !node_can {
+/// With `is_name_taken`, the image is stored under a name of its own.
+pub fn transfer(
+    cluster: &Cluster,
+    node: &str,
+    image: &Image,
+    checksum: Option<&Checksum>,
+    is_name_taken: bool,
+    part: Part,
+) -> Result<Progress> {
+    let own = own_copy(image, checksum.map(|checksum| checksum.hex.as_str()));
+    // No later run could verify an upload, which may have been unpacked, so its name vouches for its checksum.
+    let uploaded = if is_name_taken || checksum.is_some() { &own } else { image };
+    let from_here = || upload(cluster, node, uploaded, checksum).map(Progress::Stored);
+    if image.transfer == Transfer::Node && !image.node_can_download() {
         let failure =
             Failure::new(Code::ImageFailed, "a node can download only a URL of an image that needs no unpacking");
         return Err(failure.hint("leave out `image.transfer`").into());
     }
-    if image.transfer == Transfer::Upload || !node_can {
+    if !image.node_can_download() {
         return from_here();
     }
-    match download(cluster, node, image, checksum.as_ref(), part) {
+    let as_own_copy = || download(cluster, node, &own, checksum, Part::Whole);
+    let downloaded = if is_name_taken {
+        as_own_copy()
+    } else {
+        download(cluster, node, image, checksum, part)
+            .or_else(|error| if is_another_file(&error) { as_own_copy() } else { Err(error) })
+    };
+    match downloaded {
         Err(error) if image.transfer == Transfer::Auto && may_work_from_here(&error) => {
             let cause = &error.failure;
             say::warn(

@@ -2,7 +2,7 @@
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
-use pvepipe_decide::plan::{own_mark, rehearse, roll, settings};
+use pvepipe_decide::plan::{disks, own_mark, rehearse, roll, settings};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::side_by_side;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
@@ -120,6 +120,9 @@ impl Roll<'_> {
             let starts_over = step != RollStep::Passed && self.starts_over(record, vm, mark, step);
             let freed = roll::at_stake(record, vm, mark, starts_over)?;
             twin.status.changes.into_iter().chain(freed).for_each(|change| record.status.add_change(change));
+            let size = roll::root_size_note(record, vm, mark)?.filter(|_| starts_over);
+            let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?);
+            notes.for_each(|note| record.status.add_note(note));
         }
         Ok(())
     }

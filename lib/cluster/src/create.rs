@@ -51,7 +51,8 @@ impl Cluster {
         if !Self::is_left_to_a_roll(record, &vm) {
             self.belong(record, &mut vm, None)?;
             self.bring_to_its_node(record, &mut vm)?;
-            origin::place_notes(record, &vm).into_iter().for_each(|note| record.status.add_note(note));
+            let notes = origin::place_notes(record, &vm).into_iter().chain(origin::rollback_note(record, &vm));
+            notes.for_each(|note| record.status.add_note(note));
             self.note_pool(record, &vm)?;
         }
         Ok(vm)

@@ -6,6 +6,7 @@ mod cloning;
 mod converge;
 mod create;
 mod destroy;
+mod images;
 mod inheritance;
 mod loose;
 mod permissions;
@@ -22,13 +23,14 @@ mod template;
 use std::process;
 use std::sync::LazyLock;
 
-use pvepipe_decide::model::{Storages, Vm};
+use pvepipe_decide::model::{Mark, Storages, Vm};
 use pvepipe_filter::{EXIT_USAGE, say};
 use pvepipe_proxmox::shared::{Memo, Turns};
 use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
 pub use cloning::scratch_for;
+pub use images::{Stock, own_copy};
 pub use permissions::{Permissions, role};
 pub use power::SHUTDOWN_SECONDS;
 pub use search::{Found, Search, not_ours};
@@ -49,6 +51,8 @@ pub struct Cluster {
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
     seed_users: Memo<String, Vec<(u32, String)>>,
+    version: Memo<(), images::Version>,
+    marks: Memo<(), Vec<Mark>>,
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
     /// Templates and neighbours, which many records look at and none changes.
@@ -78,6 +82,8 @@ impl Cluster {
                 storages: Memo::default(),
                 files: Memo::default(),
                 seed_users: Memo::default(),
+                version: Memo::default(),
+                marks: Memo::default(),
                 resolvers: Memo::default(),
                 replication: Memo::default(),
                 bystanders: Memo::default(),

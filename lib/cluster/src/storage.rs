@@ -6,7 +6,7 @@ use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
 use pvepipe_decide::plan::seed;
 use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Code, Image, Note, Record};
+use pvepipe_record::{Action, Change, Code, Note, Record};
 use serde::Deserialize;
 
 use crate::loose::Loose;
@@ -102,13 +102,6 @@ impl Cluster {
             Ok(self.files(node, storage, "iso", age)?.iter().any(|file| file.volume == volume))
         };
         Ok(has(Age::Any)? || has(now)?)
-    }
-
-    /// The volume that holds a whole copy of the image. Every run picks the same one.
-    pub fn find_image(&self, node: &str, image: &Image, age: Age) -> Result<Option<String>> {
-        let files = self.files(node, image.storage(), "import", age)?;
-        let whole = files.iter().filter(|file| file_names::is_image(image, &file.volume, file.size));
-        Ok(whole.map(|file| file.volume.clone()).min())
     }
 
     /// An upload's copy is a task without an id, on whichever node serves the API.

@@ -33,6 +33,13 @@ impl Cluster {
                 Failure::new(Code::Refused, format!("VM {} is running, and cannot become a template", vm.vmid));
             return Err(failure.hint("pass the record through `pve-vm stop` first").into());
         }
+        // Proxmox would convert that volume too.
+        if let Some((slot, what)) = vm.config.disks().find_map(|(slot, drive)| Some((slot, drive.foreign_to(vm.vmid)?)))
+        {
+            let failure =
+                Failure::new(Code::Refused, format!("VM {} cannot become a template: {slot} holds {what}", vm.vmid));
+            return Err(failure.hint(format!("detach it first: qm set {} --delete {slot}", vm.vmid)).into());
+        }
         let mut tries = self.tries();
         while !record.status.dry_run && !vm.is_template() {
             say::info(&record.label(), "turning it into a template");
@@ -61,7 +68,8 @@ impl Cluster {
     fn convert_left_over_disks(&self, record: &Record, vm: &Vm) -> Result<()> {
         self.let_tasks_finish(vm)?;
         let (mut vm, mut tries) = (vm.clone(), self.tries());
-        for (slot, _) in vm.config.disks().filter(|_| !record.status.dry_run) {
+        let slots: Vec<_> = vm.own_disks().map(|(slot, _)| slot).collect();
+        for slot in slots.into_iter().filter(|_| !record.status.dry_run) {
             let params = Params::from([("disk".into(), slot.to_string())]);
             loop {
                 self.reread(&mut vm)?;

@@ -15,7 +15,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub fn open(mut object: Map<String, Value>, tool: &str, dry_run: bool) -> Self {
+    pub fn open(mut object: Map<String, Value>, tool: &str, dry_run: bool, retries: bool) -> Self {
         let (mut record, invalid) = match Record::from_json(&object) {
             Ok(record) => (record, None),
             Err(failure) => {
@@ -24,7 +24,7 @@ impl Envelope {
             }
         };
         record.status.dry_run |= dry_run;
-        record.status.error.take_if(|error| error.tool == tool);
+        record.status.error.take_if(|error| retries && error.tool == tool);
         let mut envelope = Self { object, inherited_error: record.status.error.is_some(), record };
         if let Some(failure) = invalid.filter(|_| !envelope.inherited_error) {
             envelope.fail(tool, &failure);

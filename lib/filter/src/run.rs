@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Scope};
 
 use pvepipe_record::{Failure, Record};
+use serde_json::{Map, Value};
 
 use crate::cli::Common;
 use crate::envelope::Envelope;
@@ -40,6 +41,7 @@ pub struct Filter {
     tool: String,
     dry_run: bool,
     jobs: usize,
+    retries: bool,
     exit: AtomicU8,
 }
 
@@ -52,7 +54,22 @@ impl Filter {
             eprintln!("{tool} reads records, as JSON, from stdin. `--help` says more.\n\n{example}");
             process::exit(EXIT_USAGE.into());
         }
-        Self { tool: tool.into(), dry_run: common.dry_run, jobs: common.jobs.get(), exit: AtomicU8::new(0) }
+        Self {
+            tool: tool.into(),
+            dry_run: common.dry_run,
+            jobs: common.jobs.get(),
+            retries: true,
+            exit: AtomicU8::new(0),
+        }
+    }
+
+    /// For a tool's second stage in one pipeline, where an error under its name is the first stage's and must stand.
+    pub fn without_retrying(self) -> Self {
+        Self { retries: false, ..self }
+    }
+
+    fn open(&self, object: Map<String, Value>) -> Envelope {
+        Envelope::open(object, &self.tool, self.dry_run, self.retries)
     }
 
     /// For offline tools: one record after another, until the input or the reader ends.
@@ -92,7 +109,7 @@ impl Filter {
                     self.unreadable(&format!("more than 32 MiB or {MAX_BATCH_VALUES} values: split the input"));
                     return self.exit_code();
                 }
-                Ok(object) => envelopes.push(Envelope::open(object, &self.tool, self.dry_run)),
+                Ok(object) => envelopes.push(self.open(object)),
                 Err(cause) => {
                     self.unreadable(&cause);
                     return self.exit_code();
@@ -112,7 +129,7 @@ impl Filter {
 
     fn next(&self, objects: &mut Objects<io::Stdin>) -> Option<Envelope> {
         let object = objects.next()?.map_err(|cause| self.unreadable(&cause)).ok()?;
-        Some(Envelope::open(object, &self.tool, self.dry_run))
+        Some(self.open(object))
     }
 
     fn unreadable(&self, cause: &str) {

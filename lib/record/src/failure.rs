@@ -29,6 +29,7 @@ codes! {
     Unreachable "unreachable" "check PROXMOX_VE_ENDPOINT and the network, then run again",
     Tls "tls" "set PROXMOX_VE_FINGERPRINT or PROXMOX_VE_CA_FILE",
     NotProxmox "not_proxmox" "point PROXMOX_VE_ENDPOINT at Proxmox's API, usually on port 8006",
+    Unsupported "unsupported" "upgrade Proxmox VE",
     Unauthorized "unauthorized" "check the token or the password",
     Forbidden "forbidden" "`pve-check --print-role` prints the commands that grant what these records need",
     Refused "refused" "correct what Proxmox names, then run again",

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{CloudInit, Record, Seed};
+use crate::{CloudInit, Image, Record, Seed};
 
 /// The first 12 hex digits of the SHA-256.
 pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
@@ -21,9 +21,8 @@ impl Record {
         template.or(image).map(short_hash)
     }
 
-    /// A hash of the image's URL or path, without a query string, which may be signed afresh each time.
     pub fn image_source_hash(&self) -> Option<String> {
-        self.image.as_ref()?.source().split('?').next().map(short_hash)
+        self.image.as_ref().map(Image::source_hash)
     }
 
     /// A hash of everything that the guest is told at its first boot.

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
+use crate::{is_default, short_hash};
 
 /// A cloud image: qcow2, raw or vmdk, plain or packed with gzip, xz or zstd.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +94,23 @@ impl Image {
     /// The volume that a node's download makes.
     pub fn volume(&self) -> String {
         format!("{}:import/{}", self.storage(), self.stored_name())
+    }
+
+    /// Proxmox unpacks no import, and would take any file that is called `.raw` at its word.
+    pub fn node_can_download(&self) -> bool {
+        let is_as_named = !self.stored_name().ends_with(".raw") || self.source_name().ends_with(".raw");
+        self.url.is_some() && self.compression().is_none() && is_as_named && self.transfer != Transfer::Upload
+    }
+
+    /// A hash of the URL or path, without a query string, which may be signed afresh each time.
+    pub fn source_hash(&self) -> String {
+        short_hash(self.source().split('?').next().unwrap_or_default())
+    }
+
+    /// The same image, under a name that no other can have. `hash` is of its digest, or else of its source.
+    pub fn own_copy(&self, hash: &str) -> Self {
+        let (stem, extension) = self.stem_and_extension();
+        Self { file_name: Some(format!("{stem}.pvepipe-{hash}.{extension}")), ..self.clone() }
     }
 
     fn stem_and_extension(&self) -> (String, &'static str) {

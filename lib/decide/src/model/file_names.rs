@@ -56,3 +56,11 @@ pub fn is_image(image: &Image, volume: &str, size: Option<u64>) -> bool {
     let whole_upload = stated_size().is_some_and(|stated| size.is_none_or(|listed| listed == stated));
     volume == format!("{}:import/{name}", image.storage()) && (name == image.stored_name() || whole_upload)
 }
+
+/// The image under the name that this volume has, if that is the name of one of its own copies.
+pub fn own_copy_in(image: &Image, volume: &str) -> Option<Image> {
+    let rest = file_name(volume).strip_prefix(&image.stored_stem())?.strip_prefix(".pvepipe-")?;
+    let is_hash = |hash: &&str| hash.len() == 12 && hash.chars().all(|c| c.is_ascii_hexdigit());
+    let copy = image.own_copy(rest.split('.').next().filter(is_hash)?);
+    is_image(&copy, volume, None).then_some(copy)
+}

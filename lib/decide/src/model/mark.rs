@@ -42,6 +42,10 @@ pub struct Mark {
     pub roll: Option<Roll>,
     /// Volumes that the roll replaces, and removes once the VM has passed its health gate.
     pub old: Vec<String>,
+    /// The bytes of the root disk that the roll replaces, where the record gives no size for the new one.
+    pub size: Option<u64>,
+    /// Replaced volumes that stay because a snapshot has them. A rollback puts one back in its slot.
+    pub kept: Vec<String>,
     /// The datacenter's tag policy refused the stack tag.
     pub untagged: bool,
     /// A never-started twin that lost to another, and may only be removed.
@@ -120,6 +124,8 @@ impl Mark {
             rebuilds: 0,
             roll: None,
             old: Vec::new(),
+            size: None,
+            kept: Vec::new(),
             untagged: false,
             spare: false,
             others: BTreeMap::new(),
@@ -184,6 +190,8 @@ impl Mark {
             rebuilds: take("rebuilds").map_or(Some(0), |count| count.parse().ok())?,
             roll: take("roll").map_or(Some(None), |text| roll(text).map(Some))?,
             old: list(take("old")),
+            size: take("size").map_or(Some(None), |bytes| bytes.parse().ok().map(Some))?,
+            kept: list(take("kept")),
             untagged: take("untagged").is_some(),
             spare: take("spare").is_some(),
             others: fields,
@@ -213,6 +221,8 @@ impl fmt::Display for Mark {
             ("rebuilds", (self.rebuilds > 0).then(|| self.rebuilds.to_string())),
             ("roll", self.roll.map(|roll| format!("{}:{}", roll.kind, word(&STEPS, roll.step)))),
             ("old", list(&self.old)),
+            ("size", self.size.map(|bytes| bytes.to_string())),
+            ("kept", list(&self.kept)),
             ("untagged", self.untagged.then(|| "1".into())),
             ("spare", self.spare.then(|| "1".into())),
         ];

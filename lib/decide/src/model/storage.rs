@@ -14,6 +14,11 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// Whether a VM's disk is a file here, in the format that it was asked for. Any other storage holds raw volumes.
+    pub fn keeps_formats(&self) -> bool {
+        ["dir", "nfs", "cifs", "glusterfs"].contains(&self.kind.as_str())
+    }
+
     pub fn holds(&self, content: &str) -> bool {
         self.content.iter().any(|allowed| allowed == content)
     }

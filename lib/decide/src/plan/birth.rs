@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pvepipe_record::{Action, Bus, Change, Code, Failure, Power, Record};
+use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Power, Record};
 
 use super::clone_route::Route;
 use super::{Write, belonging, disks, placement, rehearse, settings};
@@ -71,6 +71,10 @@ pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result
     let mut params = BTreeMap::from(named.clone());
     params.extend(identity(record, "newid", vmid));
     params.insert("full".into(), u8::from(!record.is_linked_clone()).to_string());
+    // A directory would keep a VMDK as it is, and Proxmox cannot grow one.
+    if !record.is_linked_clone() && template.config.disks().any(|(_, drive)| drive.is_vmdk()) {
+        params.insert("format".into(), DiskFormat::Qcow2.to_string());
+    }
     params.extend(route.storage.iter().map(|storage| ("storage".into(), storage.clone())));
     params.extend(route.target.iter().map(|node| ("target".into(), node.clone())));
 
@@ -82,6 +86,7 @@ pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result
     for (slot, mut drive) in template.config.drives().into_iter().filter(|(_, drive)| !drive.is_cdrom()) {
         if let Some(storage) = record.clone_storage().or(drive.storage()).map(str::to_owned) {
             drive.0.set("file", format!("{storage}:planned-{slot}"));
+            drive.0.remove("format");
             config.insert(slot.to_string(), drive.0.to_string());
         }
     }

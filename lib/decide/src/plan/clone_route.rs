@@ -14,6 +14,9 @@ pub struct Route {
 
 /// `here` are the storages of the template's node, and `there` those of the record's.
 pub fn route(record: &Record, template: &Vm, here: &Storages, there: &Storages) -> Result<Route, Failure> {
+    if record.is_linked_clone() {
+        check_linkable(template, here)?;
+    }
     let wanted = record.clone_storage().map(|id| there.usable(id, "images")).transpose()?;
     let direct = Route { storage: wanted.map(|storage| storage.id.clone()), target: None };
     if here.node == there.node {
@@ -52,6 +55,18 @@ pub fn route(record: &Record, template: &Vm, here: &Storages, there: &Storages) 
                 .hint(format!("name a storage that both nodes have, or make a template on {}", there.node)))
         }
     }
+}
+
+/// These kinds of storage cannot share a volume's blocks between VMs.
+fn check_linkable(template: &Vm, here: &Storages) -> Result<(), Failure> {
+    let mut storages = template.config.disks().filter_map(|(_, drive)| here.get(drive.storage()?));
+    let Some(Storage { id, kind, .. }) =
+        storages.find(|storage| ["lvm", "iscsi", "iscsidirect"].contains(&storage.kind.as_str()))
+    else {
+        return Ok(());
+    };
+    let message = format!("template {} is on {id}, and {kind} storage has no linked clones", template.vmid);
+    Err(Failure::new(Code::BadTemplate, message).hint("leave out `clone.linked`, to make a full clone"))
 }
 
 /// The `targetstorage` for migrating a new VM, where its clone was made on a stopover.

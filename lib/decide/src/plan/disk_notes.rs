@@ -1,6 +1,6 @@
 //! How a disk differs from its record in ways that `apply` leaves alone.
 
-use pvepipe_record::{Effect, Note, Record};
+use pvepipe_record::{Bus, Effect, Note, Record};
 
 use super::effect;
 use super::placement::Placed;
@@ -39,6 +39,11 @@ pub fn notes(record: &Record, vm: &Vm, placed: &Placed, unbooted: bool) -> Vec<N
         let note =
             Note::new(slot, "keeps its serial, by which the guest may know it").values(drive.0.get("serial"), serial);
         notes.push(note.effect(Effect::Replace));
+    }
+    let has_own_controller = vm.config.get("scsihw") == Some("virtio-scsi-single");
+    if disk.iothread == Some(true) && slot.bus == Bus::Scsi && !has_own_controller {
+        let note = Note::new(slot, "gets no I/O thread, as Proxmox ignores `iothread` on this VM's SCSI controller");
+        notes.push(note.hint(r#"add "options": {"scsihw": "virtio-scsi-single"}"#));
     }
     if !unbooted && placed.was_just_made(record) {
         let unmounted = disk

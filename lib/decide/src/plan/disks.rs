@@ -1,8 +1,8 @@
 //! Disks: import, attach, grow, set options; then the boot order. Nothing here shrinks, moves or removes a volume.
 
-use pvepipe_record::{Action, Bus, Change, Code, Failure, Record};
+use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Note, Record};
 
-use super::placement::{Placed, placed};
+use super::placement::{Placed, foreign, placed};
 use super::{Step, Write, disk_notes, effect, origin, own_mark};
 use crate::model::{Drive, GIB, Mark, Props, Vm, show_size, spelling};
 
@@ -18,7 +18,6 @@ impl Placed {
             .filter(|(key, _)| !["file", "volume", "size", "format"].contains(key))
             .for_each(|(key, value)| line.set(key, value));
         properties(self, true).into_iter().for_each(|(key, value)| line.set(&key, value));
-        // Never the image's own format: LVM-thin and ZFS refuse qcow2.
         self.disk.format.into_iter().for_each(|format| line.set("format", format));
         Ok((storage.into(), line))
     }
@@ -51,6 +50,9 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
         return import(record, vm, mark, root, source);
     }
     let unbooted = vm.awaits_first_boot(&mark, record);
+    if unbooted {
+        refuse_foreign_mounts(record, vm, &mark)?;
+    }
     // Growth goes before options: a pending line keeps the size that it was written with.
     let steps = [
         left_pending(vm, &disks, unbooted),
@@ -66,8 +68,29 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
     let named = record.disks.iter().filter_map(|disk| disk.interface.or(mark.disk)).map(|slot| slot.to_string());
     step.notes
         .extend(named.filter(|slot| vm.config.is_leaving(slot)).filter_map(|slot| effect::pending_note(vm, &slot)));
+    step.notes.extend(foreign_notes(record, vm, &mark)?);
     step.notes.extend(origin::image_note(record, &mark));
     Ok(step)
+}
+
+/// For each of the record's disks whose slot holds something that is not the VM's.
+pub fn foreign_notes(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Note>, Failure> {
+    let note = |(what, placed): (String, Placed)| {
+        let note = Note::new(placed.slot, format!("holds {what}, which is never changed or replaced"));
+        note.hint("for a disk of the VM's own, give the record's disk another `interface`")
+    };
+    Ok(foreign(record, vm, mark)?.into_iter().map(note).collect())
+}
+
+/// A first boot formats a blank disk that it is told to mount.
+fn refuse_foreign_mounts(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    match foreign(record, vm, mark)?.into_iter().find(|(_, placed)| placed.disk.mount.is_some()) {
+        None => Ok(()),
+        Some((what, placed)) => {
+            let message = format!("{} has a `mount`, but holds {what}", placed.slot);
+            Err(Failure::new(Code::InvalidRecord, message).hint("give the disk another `interface`"))
+        }
+    }
 }
 
 fn import(record: &Record, vm: &Vm, mut mark: Mark, root: &Placed, source: Option<&str>) -> Result<Step, Failure> {
@@ -81,7 +104,12 @@ fn import(record: &Record, vm: &Vm, mut mark: Mark, root: &Placed, source: Optio
             .hint("pass the record through `pve-image --always` first")
     };
     let (storage, mut line) = root.allocation(record, 0)?;
-    line.set("import-from", source.ok_or_else(absent)?);
+    let source = source.ok_or_else(absent)?;
+    line.set("import-from", source);
+    // A directory would keep a VMDK as it is, and Proxmox cannot grow one. A storage without qcow2 takes raw instead.
+    if root.disk.format.is_none() && Drive::parse(source).is_vmdk() {
+        line.set("format", DiskFormat::Qcow2);
+    }
     let size = root.disk.size_gib.map(|gib| format!(", {gib}G")).unwrap_or_default();
     let mut step = Step::default();
     step.changes.push(root.creation(format!("{} on {storage}{size}", origin::name(record))));

@@ -43,8 +43,18 @@ pub(crate) fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
         "its source has changed, but its file name has not, so {} still counts as this image",
         image.stored_name()
     );
-    let note = Note::new("image", message).hint("if it is a new image, give it a new file name, then replace");
+    let hint = "if it is a new image, give it a new file name, then replace; or replace this VM with -target";
+    let note = Note::new("image", message).hint(hint);
     (mark.from.is_some() && mark.from != record.image_source_hash()).then_some(note)
+}
+
+/// A rollback to a snapshot from before a `replace` brings the old root disk back, but not the old mark.
+pub fn rollback_note(record: &Record, vm: &Vm) -> Option<Note> {
+    let mark = vm.mark_for(record)?;
+    let (slot, root) = (mark.disk?, vm.config.drive(mark.disk?)?);
+    let message = format!("holds {} again, the root disk from before a replace, as after a rollback", root.volume());
+    let note = Note::new(slot, message).effect(Effect::Replace).hint(format!("replace -target {}", record.label()));
+    mark.kept.iter().any(|kept| kept == root.volume()).then_some(note)
 }
 
 /// A VM that has booted is followed, never moved.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pvepipe_record::{Action, Bus, Code, Disk, Failure, Phase, Record, Slot};
 
-use crate::model::{Drive, Mark, Vm};
+use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm};
 
 const FIRST_SCSI: Slot = Slot { bus: Bus::Scsi, index: 0 };
 
@@ -24,7 +24,7 @@ pub fn image_slot(record: &Record) -> Option<Slot> {
 
 /// The root disk of a VM that we did not build, where its config leaves no doubt.
 pub fn evident_root(record: &Record, vm: &Vm) -> Option<Slot> {
-    let all: Vec<_> = vm.config.disks().map(|(slot, _)| slot).collect();
+    let all: Vec<_> = vm.own_disks().map(|(slot, _)| slot).collect();
     let bootable: Vec<_> =
         all.iter().copied().filter(|slot| vm.config.boot_order().contains(&slot.to_string())).collect();
     let named = record.image_disk().and_then(|disk| disk.interface);
@@ -34,9 +34,22 @@ pub fn evident_root(record: &Record, vm: &Vm) -> Option<Slot> {
     }
 }
 
+/// The record's disks that may be changed. That leaves out a slot that holds another VM's volume or a host's device.
+pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Failure> {
+    let mut all = in_their_slots(record, vm, mark)?;
+    all.retain(|placed| placed.foreign_to(vm).is_none());
+    Ok(all)
+}
+
+/// The others, each with what its slot holds.
+pub fn foreign(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<(String, Placed)>, Failure> {
+    let all = in_their_slots(record, vm, mark)?.into_iter();
+    Ok(all.filter_map(|placed| Some((placed.foreign_to(vm)?, placed))).collect())
+}
+
 /// The record's disks in their slots. A clone's root disk is among them even where the record does not mention it. A
 /// disk that its owner is detaching is not.
-pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Failure> {
+fn in_their_slots(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Failure> {
     let is_built =
         |slot: &Slot| mark.phase != Phase::New || record.template.is_some() || vm.config.drive(*slot).is_some();
     // The mark goes before the boot order, which anybody can change, and which drops a disk that is detached.
@@ -44,7 +57,9 @@ pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Fail
     let place = |disk: Disk| {
         let slot = disk.interface.or(root).unwrap_or(FIRST_SCSI);
         let is_root = disk.from_image || (record.template.is_some() && Some(slot) == root);
-        Placed { slot, drive: vm.config.drive(slot), is_root, disk }
+        let drive = vm.config.drive(slot);
+        let as_before = || size_to_regain(drive.as_ref().filter(|_| is_root)?, mark);
+        Placed { slot, is_root, disk: Disk { size_gib: disk.size_gib.or_else(as_before), ..disk }, drive }
     };
     let mut all: Vec<_> = record.disks.iter().cloned().map(place).collect();
     if record.template.is_some() && root.is_some() && !all.iter().any(|placed| placed.is_root) {
@@ -71,7 +86,18 @@ pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Fail
     Ok(all)
 }
 
+/// The GiB to which `replace` grows a new root disk that is smaller than the old one.
+fn size_to_regain(root: &Drive, mark: &Mark) -> Option<u32> {
+    let is_rebuilding = mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down });
+    let before = mark.size.filter(|before| is_rebuilding && root.size().is_none_or(|size| size < *before))?;
+    before.div_ceil(GIB).try_into().ok()
+}
+
 impl Placed {
+    fn foreign_to(&self, vm: &Vm) -> Option<String> {
+        self.drive.as_ref()?.foreign_to(vm.vmid)
+    }
+
     /// Whether `replace` gives it a new volume.
     pub fn is_renewable(&self) -> bool {
         self.is_root || self.disk.wipe_on_replace

@@ -1,10 +1,10 @@
 //! The marks that carry a `replace` or a `restart` from step to step, so that a rerun carries on where it stopped.
 
-use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
+use pvepipe_record::{Action, Change, Code, Disk, Failure, Note, Phase, Record};
 
-use super::placement::{Placed, evident_root, placed};
+use super::placement::{Placed, evident_root, foreign, placed};
 use super::{Step, origin, own_mark};
-use crate::model::{Drive, Mark, Roll, RollKind, RollStep, Vm};
+use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm, show_size};
 
 /// Why the VM needs rolling, even though nobody named it.
 pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<String> {
@@ -45,6 +45,11 @@ fn check_root(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
         let failure =
             Failure::new(Code::Protected, format!("VM {} is protected, so its root disk cannot be replaced", vm.vmid));
         return Err(failure.hint(format!("qm set {} --protection 0", vm.vmid)));
+    }
+    if let Some((what, root)) = foreign(record, vm, mark)?.into_iter().find(|(_, placed)| placed.is_root) {
+        let message = format!("the root disk of VM {}, {}, is {what}, which is never replaced", vm.vmid, root.slot);
+        let hint = format!("give the VM a copy of its own first: qm disk move {} {} STORAGE", vm.vmid, root.slot);
+        return Err(Failure::new(Code::NotOurs, message).hint(hint));
     }
     let Some(root) = placed(record, vm, mark)?.into_iter().find(|placed| placed.is_root) else {
         return Err(Failure::new(Code::InvalidRecord, "the record has no template or image to build a root disk from"));
@@ -97,9 +102,13 @@ pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32) -> Res
     mark.roll = Some(Roll { kind, step: RollStep::Down });
     if kind == RollKind::Replace && mark.rebuilds == rebuilds {
         // The name of a volume that somebody has removed will be given out again.
-        mark.old.retain(|old| vm.config.unused().any(|(_, drive)| drive.volume() == old));
+        mark.old.retain(|old| is_detached(vm, old));
+        mark.kept.retain(|kept| is_detached(vm, kept));
         let renewed: Vec<_> = placed(record, vm, &mark)?.into_iter().filter(Placed::is_renewable).collect();
-        mark.disk = renewed.iter().find(|placed| placed.is_root).map(|root| root.slot);
+        let root = renewed.iter().find(|placed| placed.is_root);
+        mark.disk = root.map(|root| root.slot);
+        // An attempt that halted may have left a root disk that it had not grown yet.
+        mark.size = root.and_then(|root| size_to_keep(record, root).map(|size| size.max(mark.size.unwrap_or(0))));
         mark.old.extend(renewed.into_iter().filter_map(|placed| Some(placed.drive?.volume().to_owned())));
         mark.set_origin(record);
         mark.rebuilds += 1;
@@ -107,7 +116,36 @@ pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32) -> Res
     Ok(Step::marking(vm, &mark))
 }
 
-/// Removes the retired volumes that are detached, and then forgets them. With `keep` it only forgets them.
+fn is_detached(vm: &Vm, volume: &str) -> bool {
+    vm.config.unused().any(|(_, drive)| drive.volume() == volume)
+}
+
+/// The root disk's bytes, unless the record gives its size.
+fn size_to_keep(record: &Record, root: &Placed) -> Option<u64> {
+    let is_root = |disk: &&Disk| disk.interface.is_none_or(|slot| slot == root.slot);
+    let is_given = record.disks.iter().filter(is_root).any(|disk| disk.size_gib.is_some());
+    root.drive.as_ref()?.size().filter(|_| !is_given)
+}
+
+/// For the confirmation: the new root disk's size, where the record does not give it or gives less than the old one has.
+pub fn root_size_note(record: &Record, vm: &Vm, mark: &Mark) -> Result<Option<Note>, Failure> {
+    let note = |root: Placed| {
+        let size = root.drive.as_ref()?.size()?;
+        let message = match root.disk.size_gib {
+            _ if size_to_keep(record, &root).is_some() => {
+                format!("the new root disk gets at least {}", show_size(size))
+            }
+            Some(gib) if size / GIB > gib.into() => {
+                format!("the new root disk gets {gib}G, as the record says, where this one has {}", show_size(size))
+            }
+            _ => return None,
+        };
+        Some(Note::new(root.slot, message))
+    };
+    Ok(placed(record, vm, mark)?.into_iter().find(|placed| placed.is_root).and_then(note))
+}
+
+/// Removes the retired volumes that are detached, and then forgets them. With `keep` it only files them as kept.
 pub fn remove_old(record: &Record, vm: &Vm, keep: bool) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     let mut step = Step::default();
@@ -119,7 +157,9 @@ pub fn remove_old(record: &Record, vm: &Vm, keep: bool) -> Result<Step, Failure>
         step.changes.push(Change::new(Action::Remove, key).from(drive.volume()));
     }
     if step.write.is_none() {
-        mark.old.clear();
+        let retired = std::mem::take(&mut mark.old);
+        mark.kept.extend(retired.into_iter().filter(|volume| is_detached(vm, volume)));
+        mark.size = None;
         step.set_mark(vm, &mark);
     }
     Ok(step)

@@ -1,0 +1,119 @@
+//! Which file on a storage holds the image that a record names.
+//!
+//! A file's name says little: publishers call every release `disk.qcow2`. So a file under the plain name is used only
+//! while nothing speaks against it. Otherwise the image gets a copy of its own, named for its digest or its source.
+
+use std::sync::Arc;
+
+use pvepipe_decide::model::{Mark, file_names};
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_record::{Code, Failure, Image, Record, short_hash};
+use serde::Deserialize;
+
+use crate::Cluster;
+
+/// Disk images became `import` content in this release.
+const OLDEST_WITH_IMPORTS: (u32, u32) = (8, 4);
+
+pub enum Stock {
+    /// This volume holds the image.
+    Known(String),
+    /// This volume has the image's name, and nothing says where it came from.
+    Assumed(String),
+    /// This volume has the image's name, and its node can hold it against the checksum.
+    Unverified(String),
+    Missing,
+    /// The plain name is another image's, or cannot be shown to be this one's.
+    NameTaken,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Version {
+    version: String,
+}
+
+/// The image under the name of its own. `digest` is its checksum's.
+pub fn own_copy(image: &Image, digest: Option<&str>) -> Image {
+    image.own_copy(&digest.map_or_else(|| image.source_hash(), short_hash))
+}
+
+impl Cluster {
+    /// `digest` is `None` for an image without a checksum, and for a caller that does not fetch SUMS files.
+    pub fn stock(&self, node: &str, image: &Image, digest: Option<&str>, age: Age) -> Result<Stock> {
+        let plain = self.find_image(node, image, age)?;
+        if let Some(volume) = self.find_image(node, &own_copy(image, digest), age)?
+            && (digest.is_some() || image.checksum.is_none())
+        {
+            return Ok(Stock::Known(volume));
+        }
+        if image.checksum.is_some() && digest.is_none() {
+            // Without the digest, only a lone candidate can be told to be the one that is meant.
+            return Ok(match (&self.own_copies(node, image, age)?[..], plain) {
+                ([], None) => Stock::Missing,
+                ([], Some(volume)) => Stock::Unverified(volume),
+                ([volume], None) => Stock::Unverified(volume.clone()),
+                _ => Stock::NameTaken,
+            });
+        }
+        Ok(match plain {
+            None => Stock::Missing,
+            Some(volume) if digest.is_none() => self.by_its_users(image, volume)?,
+            Some(volume) if volume == image.volume() && image.node_can_download() => Stock::Unverified(volume),
+            Some(_) => Stock::NameTaken,
+        })
+    }
+
+    /// The volume that holds a whole copy under the image's name. Every run picks the same one.
+    pub fn find_image(&self, node: &str, image: &Image, age: Age) -> Result<Option<String>> {
+        let files = self.files(node, image.storage(), "import", age)?;
+        let whole = files.iter().filter(|file| file_names::is_image(image, &file.volume, file.size));
+        Ok(whole.map(|file| file.volume.clone()).min())
+    }
+
+    fn own_copies(&self, node: &str, image: &Image, age: Age) -> Result<Vec<String>> {
+        let mut volumes = Vec::new();
+        for file in self.files(node, image.storage(), "import", age)?.iter() {
+            if let Some(copy) = file_names::own_copy_in(image, &file.volume) {
+                volumes.extend(self.find_image(node, &copy, age)?);
+            }
+        }
+        volumes.sort();
+        volumes.dedup();
+        Ok(volumes)
+    }
+
+    /// The marks of the VMs that were built from a file of this name say where that came from.
+    fn by_its_users(&self, image: &Image, volume: String) -> Result<Stock> {
+        let root = Record { image: Some(image.clone()), ..Record::default() }.root_hash();
+        let marks = self.marks()?;
+        let sources: Vec<_> = marks.iter().filter(|mark| mark.root == root).flat_map(|mark| &mark.from).collect();
+        Ok(match sources[..] {
+            [] => Stock::Assumed(volume),
+            _ if sources.iter().all(|source| **source == image.source_hash()) => Stock::Known(volume),
+            _ => Stock::NameTaken,
+        })
+    }
+
+    fn marks(&self) -> Result<Arc<Vec<Mark>>> {
+        self.marks.get((), Age::Any, || {
+            let survey = self.survey(Age::Any)?;
+            let tagged = survey.vms().filter(|guest| guest.has_a_stack_tag() && survey.is_online(&guest.node));
+            let vms = side_by_side(tagged, 8, |guest| self.bystander(&guest.node, guest.vmid));
+            let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
+            Ok(vms.iter().flatten().filter_map(|vm| vm.mark().ok()?).collect())
+        })
+    }
+
+    /// An older Proxmox refuses an image in words that do not say why.
+    pub fn require_imports(&self) -> Result<()> {
+        let Version { version } = &*self.version.get((), Age::Any, || self.api.get("/version", &[]))?;
+        let mut numbers = version.split(['.', '-']).map_while(|number| number.parse().ok());
+        if numbers.next().zip(numbers.next()).is_none_or(|release| release >= OLDEST_WITH_IMPORTS) {
+            return Ok(());
+        }
+        let (major, minor) = OLDEST_WITH_IMPORTS;
+        let message = format!("this is Proxmox VE {version}, and importing an image takes {major}.{minor} or later");
+        Err(Failure::new(Code::Unsupported, message).hint("upgrade it, or clone a `template` instead").into())
+    }
+}
