@@ -82,6 +82,13 @@ impl Call {
         self.state().vm_on(&self.node, self.vmid).cloned()
     }
 
+    /// Changes the VM in the path, which takes a quorum.
+    pub fn write_config(&self, change: impl FnOnce(&mut Guest, &mut State) -> Outcome<()>) -> Outcome<()> {
+        let mut state = self.state();
+        state.check_writable(&self.node, self.vmid)?;
+        state.edit(self.vmid, change)
+    }
+
     pub fn may(&self, path: &str, privilege: &str) -> bool {
         let pool =
             || self.state().pool_of(path.strip_prefix("/vms/")?.parse().ok()?).map(|pool| format!("/pool/{pool}"));

@@ -172,6 +172,12 @@ impl Handle {
         must(self.0.state().set_full(node, storage, full));
     }
 
+    /// While a volume is stuck, every attempt to free it fails, as if another process held it open.
+    #[track_caller]
+    pub fn set_volume_stuck(&self, node: &str, volume: &str, stuck: bool) {
+        must(self.0.state().set_stuck(node, &volid(volume), stuck));
+    }
+
     /// Whether the node can download from any URL, loopback included.
     #[track_caller]
     pub fn set_reaches_urls(&self, node: &str, reaches: bool) {

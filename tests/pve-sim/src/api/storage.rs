@@ -125,20 +125,28 @@ pub fn volume(call: &Call) -> Outcome {
     Ok(json!({"path": storage.path_of(&volid.name), "size": size, "used": used, "format": format}))
 }
 
+/// Making or freeing a volume takes its storage's lock. Without quorum, a shared one's is awaited in vain.
+pub fn await_lock(job: &Call, storage: &str) -> Outcome<()> {
+    if job.state().check_lockable(storage).is_ok() {
+        return Ok(());
+    }
+    job.log(format!("trying to acquire cfs lock 'storage-{storage}' ..."));
+    job.work(LATENCY.lock_wait)?;
+    job.state().check_lockable(storage)
+}
+
+pub fn free(job: &Call, volid: &Volid) -> Outcome<()> {
+    await_lock(job, &volid.storage)?;
+    job.state().try_free(&job.node, volid)
+}
+
 pub fn delete(call: &Call) -> Outcome {
     let (storage, volid) = named_volume(call)?;
     call.need_on_storage(&storage.name, "Datastore.Allocate")?;
     let id = volid.owner().map_or(storage.name.clone(), |owner| format!("{owner}@{}", storage.name));
     let upid = call.fork("imgdel", id, move |job| {
         job.work(LATENCY.file_task)?;
-        let mut state = job.state();
-        if storage.shared() && !state.quorate {
-            die!("cfs-lock 'storage-{}' error: no quorum!", storage.name);
-        }
-        if state.has_linked_clones(&job.node, &volid) {
-            die!("base volume '{}' is still in use by linked clones", volid.name);
-        }
-        state.free(&job.node, &volid);
+        free(job, &volid)?;
         job.log(format!("Removed volume '{volid}'"));
         Ok(())
     })?;

@@ -52,6 +52,10 @@ impl Guest {
         self.get("template") == Some("1")
     }
 
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty() || !self.pending_deletes.is_empty()
+    }
+
     pub fn check_unlocked(&self) -> Outcome<()> {
         match self.get("lock") {
             Some(lock) => die!("VM is locked ({lock})"),

@@ -4,7 +4,7 @@ use super::{Blob, State, Volid};
 use crate::error::{Outcome, die};
 use crate::{File, MIB, Storage, StorageKind, Volume};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What a disk holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -52,6 +52,8 @@ pub(super) struct Store {
     files: BTreeMap<String, Blob>,
     used: u64,
     full: bool,
+    /// The names of the volumes that cannot be freed.
+    stuck: BTreeSet<String>,
 }
 
 impl Storage {
@@ -113,13 +115,29 @@ impl State {
         Ok(())
     }
 
+    pub fn set_stuck(&mut self, node: &str, volid: &Volid, stuck: bool) -> Outcome<()> {
+        let (_, store) = self.store_mut(node, &volid.storage)?;
+        match stuck {
+            true => store.stuck.insert(volid.name.clone()),
+            false => store.stuck.remove(&volid.name),
+        };
+        Ok(())
+    }
+
+    /// A shared storage's lock lives in the cluster's file system, which is read-only without quorum.
+    pub fn check_lockable(&self, storage: &str) -> Outcome<()> {
+        if !self.quorate && self.storage(storage)?.shared() {
+            die!("cfs-lock 'storage-{storage}' error: no quorum!");
+        }
+        Ok(())
+    }
+
     pub fn has_room(&self, node: &str, storage: &Storage, bytes: u64) -> bool {
         bytes.max(1) <= storage.capacity() - self.used(node, storage)
     }
 
     pub fn check_room(&self, node: &str, storage: &Storage, bytes: u64) -> Outcome<()> {
         match storage.kind {
-            _ if storage.shared() && !self.quorate => die!("cfs-lock 'storage-{}' error: no quorum!", storage.name),
             _ if self.has_room(node, storage, bytes) => Ok(()),
             StorageKind::ZfsPool => die!("zfs error: cannot create '{}': out of space", storage.name),
             StorageKind::LvmThin => die!(
@@ -167,6 +185,21 @@ impl State {
         let (_, store) = self.store_mut(node, &volid.storage)?;
         store.used = store.used.saturating_add(blob.size);
         store.files.insert(volid.name.clone(), blob);
+        Ok(())
+    }
+
+    /// Frees a volume as Proxmox does, which can fail. One that is not there is no error.
+    pub fn try_free(&mut self, node: &str, volid: &Volid) -> Outcome<()> {
+        let storage = self.storage_on(node, &volid.storage)?;
+        self.check_lockable(&storage.name)?;
+        if self.has_linked_clones(node, volid) {
+            die!("base volume '{}' is still in use by linked clones", volid.name);
+        }
+        let stuck = self.store(node, &storage.name).is_some_and(|store| store.stuck.contains(&volid.name));
+        if stuck && self.volume_size(node, volid).is_some() {
+            die!("{}", busy(&storage, &volid.name));
+        }
+        self.free(node, volid);
         Ok(())
     }
 
@@ -263,5 +296,13 @@ fn already_exists(storage: &Storage, name: &str) -> String {
         }
         StorageKind::ZfsPool => format!("zfs error: cannot create '{}/{name}': dataset already exists", storage.name),
         _ => format!("disk image '{}' already exists", storage.path_of(name)),
+    }
+}
+
+fn busy(storage: &Storage, name: &str) -> String {
+    match storage.kind {
+        StorageKind::LvmThin => format!("lvremove 'pve/{name}' error:   Logical volume pve/{name} in use."),
+        StorageKind::ZfsPool => format!("zfs error: cannot destroy '{}/{name}': dataset is busy", storage.name),
+        _ => format!("unlink '{}' failed - Device or resource busy", storage.path_of(name)),
     }
 }

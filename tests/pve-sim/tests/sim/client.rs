@@ -31,6 +31,11 @@ pub fn qcow2(virtual_size: u64) -> Vec<u8> {
     [&b"QFI\xfb"[..], &[0; 20], &virtual_size.to_be_bytes(), &[0; 480]].concat()
 }
 
+pub fn volumes_of(sim: &Sim, vmid: u32) -> Vec<String> {
+    let volumes = sim.snapshot().volumes.into_iter();
+    volumes.filter(|volume| volume.vmid == vmid).map(|volume| volume.volid).collect()
+}
+
 #[derive(Debug, Default)]
 pub struct Reply {
     /// The status and the reason, or nothing if the connection was dropped.

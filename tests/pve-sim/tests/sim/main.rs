@@ -6,5 +6,7 @@ mod client;
 mod faults;
 mod files;
 mod moves;
+mod quorum;
 mod vms;
+mod volumes;
 mod wire;

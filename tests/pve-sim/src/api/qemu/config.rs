@@ -2,6 +2,7 @@
 
 use super::create::boot_order;
 use super::{checks, disks, pending, tags};
+use crate::api::storage;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::model::{Config, Drive, Guest, family, hash, is_drive, split_list};
@@ -98,13 +99,12 @@ impl Update {
     /// The caller holds the VM's lock.
     fn run(&self, job: &Call) -> Outcome<()> {
         let vm = self.check(job)?;
-        job.state().check_writable(&job.node, job.vmid)?;
         job.log(format!("update VM {}: {:?}", job.vmid, crate::journal::without_secrets(&job.params)));
         let mut order = devices(vm.get("boot").unwrap_or_default());
         let old_order = order.clone();
-        for key in &self.reverts {
-            job.state().edit(job.vmid, |vm, state| {
-                pending::discard(vm, state, job.vmid, key);
+        for key in self.reverts.iter().filter(|key| vm.get(key).is_some() || vm.pending.contains_key(*key)) {
+            job.write_config(|vm, state| {
+                pending::discard(job, vm, state, key);
                 vm.pending_deletes.remove(key);
                 Ok(())
             })?;
@@ -128,7 +128,10 @@ impl Update {
                 || self.deletes.iter().any(|deleted| deleted == key)
                 || key == "boot" && order != old_order
         };
-        job.state().edit(job.vmid, |vm, state| pending::apply(vm, state, job.vmid, &touched))
+        if !job.vm()?.has_pending() {
+            return Ok(());
+        }
+        job.write_config(|vm, state| pending::apply(job, vm, state, &touched))
     }
 
     fn set(&self, job: &Call, key: &str, value: &str) -> Outcome<()> {
@@ -159,20 +162,24 @@ impl Update {
                 boot_order(&devices(value))
             }
             _ if is_drive(key) => {
-                job.state().edit(job.vmid, |vm, state| {
-                    pending::discard(vm, state, job.vmid, key);
-                    Ok(())
-                })?;
+                if vm.pending.contains_key(key) {
+                    job.write_config(|vm, state| {
+                        pending::discard(job, vm, state, key);
+                        Ok(())
+                    })?;
+                }
                 let mut present = vm.config.clone();
                 present.extend(vm.pending.clone());
                 disks::with_clean_up(job, |made| disks::realise(job, &present, key, Drive::parse(value), made))?
             }
             _ => value.into(),
         };
-        job.state().update(job.vmid, |vm| {
+        // A disk that was just made is not freed if this write fails.
+        job.write_config(|vm, _| {
             vm.pending_deletes.remove(key);
             vm.pending_deletes.extend(drops_bootdisk.then(|| ("bootdisk".into(), false)));
             vm.pending.insert(key.into(), value);
+            Ok(())
         })
     }
 }
@@ -206,23 +213,21 @@ fn delete(job: &Call, key: &str, new_boot: Option<String>) -> Outcome<()> {
     if let Some(volid) = &unused {
         vm.check_unprotected(&format!("can't remove unused disk '{volid}'"))?;
         job.need_on_vm("VM.Config.Disk")?;
-        job.need_on_storage(&volid.storage, "Datastore.AllocateSpace")?;
+        if volid.owner() == Some(job.vmid) {
+            job.need_on_storage(&volid.storage, "Datastore.AllocateSpace")?;
+            storage::free(job, volid)?;
+        }
     } else if is_drive(key) {
         vm.check_unprotected(&format!("can't remove drive '{key}'"))?;
     } else if key == "tags" {
         tags::check_change(job, value, "")?;
     }
     check_rights(job, key, value)?;
-    job.state().edit(job.vmid, |vm, state| {
+    job.write_config(|vm, state| {
         vm.pending.extend(new_boot.map(|order| ("boot".into(), order)));
-        pending::discard(vm, state, job.vmid, key);
+        pending::discard(job, vm, state, key);
         match unused {
-            Some(volid) => {
-                if volid.owner() == Some(job.vmid) {
-                    state.free(&vm.node, &volid);
-                }
-                vm.config.remove(key);
-            }
+            Some(_) => drop(vm.config.remove(key)),
             None => drop(vm.pending_deletes.insert(key.into(), job.flag("force"))),
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Making the volume that a drive line asks for.
 
+use crate::api::storage::await_lock;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Config, Disk, Drive, NewDisk, Volid, drives};
@@ -11,7 +12,11 @@ pub fn with_clean_up<T>(job: &Call, make: impl FnOnce(&mut Vec<Volid>) -> Outcom
     let mut made = Vec::new();
     let outcome = make(&mut made);
     if outcome.is_err() && !job.was_killed() {
-        made.iter().for_each(|volid| job.state().free(&job.node, volid));
+        for volid in &made {
+            if let Err(error) = job.state().try_free(&job.node, volid) {
+                job.log(error.text());
+            }
+        }
     }
     outcome
 }
@@ -57,6 +62,7 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
 }
 
 pub fn allocate(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<Volid> {
+    await_lock(job, new.storage)?;
     let volid = job.state().allocate(&job.node, new)?;
     made.push(volid.clone());
     Ok(volid)

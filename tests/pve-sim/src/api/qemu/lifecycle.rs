@@ -1,6 +1,7 @@
 //! Resize, template, cloud-init regeneration and destroy.
 
 use crate::LATENCY;
+use crate::api::storage;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Drive, Guest, drives, format_size, parse_size};
@@ -110,17 +111,19 @@ pub fn destroy(call: &Call) -> Outcome {
             die!("base volume '{base}' is still in use by linked cloned");
         }
         job.work(LATENCY.destroy * 3 / 4)?;
-        let mut state = job.state();
-        state.check_writable(&job.node, job.vmid)?;
         for storage in job.world.cluster.storages.iter().filter(|_| job.flag("destroy-unreferenced-disks")) {
-            own.extend(state.disks(&job.node, &storage.name, Some(job.vmid)).into_iter().map(|(volid, _)| volid));
+            let state = job.state();
+            let disks = state.disks(&job.node, &storage.name, Some(job.vmid));
+            own.extend(disks.into_iter().map(|(volid, _)| volid));
         }
+        // Nothing has asked for the quorum yet, so the volumes go even if the config then cannot.
         for volid in &own {
-            match state.storage_on(&job.node, &volid.storage) {
-                Ok(_) => state.free(&job.node, volid),
-                Err(error) => job.warn(&format!("Could not remove disk '{volid}', check manually: {}", error.text())),
+            if let Err(error) = storage::free(job, volid) {
+                job.warn(&format!("Could not remove disk '{volid}', check manually: {}", error.text()));
             }
         }
+        let mut state = job.state();
+        state.check_writable(&job.node, job.vmid)?;
         state.update(job.vmid, |vm| *vm = Guest::locked(&job.node, "destroyed"))?;
         drop(state);
         let rest = job.work(LATENCY.destroy / 4);

@@ -1,31 +1,43 @@
 //! From the pending section to the config: all of it on a stopped VM, and what can be hot-plugged on a running one.
 
+use crate::call::Call;
 use crate::error::{ApiError, Outcome};
 use crate::model::{Drive, Guest, State, family, is_drive, split_list};
 use crate::schema;
 use std::collections::BTreeMap;
 
-/// Lets go of a drive's volume: an own disk becomes `unusedN`, and a cloud-init drive is freed.
-fn release(vm: &mut Guest, state: &mut State, vmid: u32, line: &str, destroy: bool) {
+/// Takes a drive out of use: an own disk becomes `unusedN`, and a cloud-init drive is freed.
+fn release(job: &Call, vm: &mut Guest, state: &mut State, line: &str) {
     let drive = Drive::parse(line);
-    let Some(volid) = drive.volid().filter(|volid| volid.owner() == Some(vmid)) else { return };
-    if drive.is_cloudinit() || destroy {
-        state.free(&vm.node, &volid);
+    let Some(volid) = drive.volid().filter(|volid| volid.owner() == Some(job.vmid)) else { return };
+    if drive.is_cloudinit() {
+        // Proxmox only logs this failure, and does not count it as a warning.
+        if let Err(error) = state.try_free(&vm.node, &volid) {
+            job.log(error.text());
+        }
     } else if !vm.config.iter().any(|(key, value)| family(key) == "unused" && *value == drive.file) {
         let slot = (0..256).map(|number| format!("unused{number}")).find(|slot| !vm.config.contains_key(slot));
         vm.config.extend(slot.map(|slot| (slot, drive.file)));
     }
 }
 
+/// Frees the volume of a drive that is deleted with `force`, if it is the VM's own.
+fn destroy(job: &Call, vm: &Guest, state: &mut State, key: &str) -> Outcome<()> {
+    match vm.get(key).and_then(|line| Drive::parse(line).volid()) {
+        Some(volid) if volid.owner() == Some(job.vmid) => state.try_free(&vm.node, &volid),
+        _ => Ok(()),
+    }
+}
+
 /// Drops a pending value, but not the disk that was made for it.
-pub fn discard(vm: &mut Guest, state: &mut State, vmid: u32, key: &str) {
+pub fn discard(job: &Call, vm: &mut Guest, state: &mut State, key: &str) {
     if let Some(line) = vm.pending.remove(key).filter(|_| is_drive(key)) {
-        release(vm, state, vmid, &line, false);
+        release(job, vm, state, &line);
     }
 }
 
 /// On a running VM, only the `touched` keys are tried.
-pub fn apply(vm: &mut Guest, state: &mut State, vmid: u32, touched: &dyn Fn(&str) -> bool) -> Outcome<()> {
+pub fn apply(job: &Call, vm: &mut Guest, state: &mut State, touched: &dyn Fn(&str) -> bool) -> Outcome<()> {
     vm.pending.retain(|key, value| vm.config.get(key) != Some(value));
     vm.pending_deletes.retain(|key, _| vm.config.contains_key(key));
     let deletes = vm.pending_deletes.keys().map(|key| (key.clone(), None));
@@ -43,9 +55,18 @@ pub fn apply(vm: &mut Guest, state: &mut State, vmid: u32, touched: &dyn Fn(&str
                 }
             }
         }
+        let forced = is_drive(&key) && vm.pending_deletes.get(&key) == Some(&true);
+        if forced && let Err(error) = destroy(job, vm, state, &key) {
+            let context = match vm.running {
+                true => "hotplug problem - ".to_owned(),
+                false => format!("unable to apply pending change {key} : "),
+            };
+            errors.insert(key, context + &error.text());
+            continue;
+        }
         vm.pending.remove(&key);
-        let destroy = vm.pending_deletes.remove(&key).unwrap_or(false);
-        if let Some(old) = vm.config.remove(&key).filter(|_| is_drive(&key))
+        vm.pending_deletes.remove(&key);
+        if let Some(old) = vm.config.remove(&key).filter(|_| is_drive(&key) && !forced)
             && new.as_deref().is_none_or(|new| Drive::parse(new).file != Drive::parse(&old).file)
         {
             // A medium swapped into a running VM's cloud-init drive leaves that volume behind.
@@ -53,12 +74,21 @@ pub fn apply(vm: &mut Guest, state: &mut State, vmid: u32, touched: &dyn Fn(&str
                 && Drive::parse(&old).is_cloudinit()
                 && new.as_deref().is_some_and(|new| Drive::parse(new).file != "none");
             if !swapped {
-                release(vm, state, vmid, &old, destroy);
+                release(job, vm, state, &old);
             }
         }
         vm.config.extend(new.map(|value| (key, value)));
     }
     if errors.is_empty() { Ok(()) } else { Err(ApiError::parameters(errors)) }
+}
+
+/// Applies all that is pending, as a start and a stop do. A failure does not fail them.
+pub fn apply_at_rest(job: &Call) {
+    if job.vm().is_ok_and(|vm| vm.has_pending())
+        && let Err(error) = job.write_config(|vm, state| apply(job, vm, state, &|_| true))
+    {
+        job.log(error.text());
+    }
 }
 
 fn is_immediate(key: &str) -> bool {

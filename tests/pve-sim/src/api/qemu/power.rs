@@ -77,7 +77,7 @@ fn boot(job: &Call) -> Outcome<()> {
     if vm.running {
         die!("VM {} already running", job.vmid);
     }
-    job.state().edit(job.vmid, |vm, state| pending::apply(vm, state, job.vmid, &|_| true))?;
+    pending::apply_at_rest(job);
     let vm = job.vm()?;
     check_startable(job, &job.state(), &vm)?;
     job.work(LATENCY.start)?;
@@ -138,7 +138,8 @@ fn halt(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
 fn halt_locked(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
     let _lock = job.lock_vm()?;
     halt(job, asks_guest, forces)?;
-    job.state().edit(job.vmid, |vm, state| pending::apply(vm, state, job.vmid, &|_| true))
+    pending::apply_at_rest(job);
+    Ok(())
 }
 
 pub fn stop(call: &Call) -> Outcome {
