@@ -5,7 +5,7 @@ use crate::error::{ApiError, Outcome};
 use crate::locks::{EXCLUSIVE, Held, hold};
 use crate::model::{Blob, Config, Guest, State};
 use crate::task::{Fate, Task};
-use crate::world::World;
+use crate::world::{World, release_of};
 use crate::{LATENCY, Version};
 use serde_json::Value;
 use std::sync::{Arc, MutexGuard, OnceLock};
@@ -59,6 +59,11 @@ impl Call {
 
     pub fn is_v9(&self) -> bool {
         self.world.options.version == Version::V9
+    }
+
+    /// The major and minor number of the version that the simulator claims.
+    pub fn release(&self) -> (u32, u32) {
+        release_of(&hold(&self.world.version)).unwrap_or_default()
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -211,6 +211,12 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.ignores_shutdown = ignores));
     }
 
+    /// Pauses or resumes a running VM. Its `status` stays `running`, and its `qmpstatus` says `paused`.
+    #[track_caller]
+    pub fn set_paused(&self, vmid: u32, paused: bool) {
+        must(self.0.state().update(vmid, |vm| vm.paused = paused && vm.running));
+    }
+
     /// What the guest's agent says to `network-get-interfaces`. With `None`, no agent runs.
     #[track_caller]
     pub fn set_agent(&self, vmid: u32, interfaces: Option<Value>) {

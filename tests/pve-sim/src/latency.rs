@@ -36,8 +36,9 @@ pub struct Latency {
     pub lock_wait: Duration,
     /// How long a clone waits for its source's and its target's lock.
     pub clone_lock_wait: Duration,
-    /// On 9, a start this soon after a stop waits for `restart_penalty`.
+    /// Since 9.2, a start this soon after a stop gets ahead of the cleanup after QEMU.
     pub restart_window: Duration,
+    /// How long that cleanup then holds the VM's lock.
     pub restart_penalty: Duration,
     /// From an HA request to the HA manager's acting on it.
     pub ha_reaction: Duration,
@@ -78,7 +79,7 @@ pub const LATENCY: Latency = Latency {
     shared_storage_turn: ms(1000),
     lock_wait: ms(10_000),
     clone_lock_wait: ms(1000),
-    restart_window: ms(5000),
+    restart_window: ms(1500),
     restart_penalty: ms(30_000),
     ha_reaction: ms(10_000),
     agent_ping: ms(3000),

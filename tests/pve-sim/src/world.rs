@@ -21,6 +21,21 @@ pub enum Version {
     V9,
 }
 
+impl Version {
+    fn latest(self) -> &'static str {
+        match self {
+            Self::V8 => "8.4.21",
+            Self::V9 => "9.2.11",
+        }
+    }
+}
+
+/// The major and minor number of a version such as `8.3.5`.
+pub(crate) fn release_of(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(['.', '-']).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub version: Version,
@@ -54,6 +69,8 @@ impl Default for Options {
 pub(crate) struct World {
     pub options: Options,
     pub cluster: Arc<Cluster>,
+    /// What `GET /version` says.
+    pub version: Mutex<String>,
     state: Mutex<State>,
     pub accounts: Mutex<Accounts>,
     pub tasks: Mutex<Tasks>,
@@ -80,6 +97,7 @@ impl World {
             .map_err(|error| anyhow::anyhow!(error.text()))?;
         Ok(Self {
             journal: Mutex::new(Journal::new(options.log.as_deref())?),
+            version: Mutex::new(options.version.latest().into()),
             options,
             cluster,
             state: Mutex::new(state),

@@ -1,6 +1,6 @@
 //! A VM or a container.
 
-use super::{Drive, Volid, drives, family, hash, is_drive, parse_size};
+use super::{Drive, Volid, drives, family, hash, is_drive, parse_size, split_list};
 use crate::MIB;
 use crate::error::{Outcome, die};
 use std::collections::BTreeMap;
@@ -18,6 +18,8 @@ pub(crate) struct Guest {
     /// Keys to delete, with whether a drive's volume goes too.
     pub pending_deletes: BTreeMap<String, bool>,
     pub running: bool,
+    /// Only a running VM can be paused.
+    pub paused: bool,
     pub boots: u32,
     pub power_changed: Option<Instant>,
     pub pool: Option<String>,
@@ -103,14 +105,27 @@ impl Guest {
         volumes
     }
 
-    pub fn stats(&self, vmid: u32) -> Stats {
+    pub fn hot_plugs(&self, feature: &str) -> bool {
+        let features = self.get("hotplug").filter(|features| *features != "1").unwrap_or("network,disk,usb");
+        split_list(features).any(|enabled| enabled == feature)
+    }
+
+    pub fn max_cpus(&self) -> u64 {
         let count = |key| self.get(key).and_then(|text| text.parse().ok()).unwrap_or(1u64);
+        count("cores").saturating_mul(count("sockets"))
+    }
+
+    pub fn exceeds_cpus(&self, vcpus: Option<&str>) -> bool {
+        vcpus.and_then(|text| text.parse().ok()).is_some_and(|vcpus: u64| vcpus > self.max_cpus())
+    }
+
+    pub fn stats(&self, vmid: u32) -> Stats {
         let disks = drives(&self.config).into_iter().filter(|(key, drive)| !drive.is_cdrom() && key != "efidisk0");
         Stats {
             name: self.get("name").map_or_else(|| format!("VM {vmid}"), Into::into),
             running: self.running,
             template: self.is_template(),
-            cpus: count("cores").saturating_mul(count("sockets")),
+            cpus: self.max_cpus(),
             memory: Self::memory_mib(self.get("memory")).saturating_mul(MIB),
             disk: disks.filter_map(|(_, drive)| parse_size(drive.get("size")?)).next().unwrap_or(0),
         }

@@ -131,6 +131,7 @@ impl State {
     pub fn set_power(&mut self, vmid: u32, power: Power) -> Outcome<()> {
         self.edit(vmid, |guest, state| {
             guest.running = power == Power::Start;
+            guest.paused = false;
             guest.boots += u32::from(guest.running);
             guest.power_changed = Some(Instant::now());
             let (node, config, instance_id) = (guest.node.clone(), guest.config.clone(), guest.instance_id());

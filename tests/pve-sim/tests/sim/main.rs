@@ -6,6 +6,7 @@ mod client;
 mod faults;
 mod files;
 mod moves;
+mod power;
 mod quorum;
 mod vms;
 mod volumes;

@@ -39,7 +39,8 @@ pub fn list(call: &Call) -> Outcome {
 pub fn status(call: &Call) -> Outcome {
     let vm = call.vm()?;
     let row = row(call.vmid, &vm);
-    let more = json!({"qmpstatus": row["status"], "ha": {"managed": u8::from(vm.ha)}});
+    let qmpstatus = if vm.paused { json!("paused") } else { row["status"].clone() };
+    let more = json!({"qmpstatus": qmpstatus, "ha": {"managed": u8::from(vm.ha)}});
     Ok(merge(row, more))
 }
 

@@ -5,6 +5,7 @@ pub mod clone;
 pub mod config;
 pub mod create;
 mod disks;
+mod launch;
 pub mod lifecycle;
 pub mod listing;
 pub mod migrate;

@@ -98,12 +98,12 @@ fn is_immediate(key: &str) -> bool {
 }
 
 fn hot_plugs(vm: &Guest, state: &State, key: &str, new: Option<&str>) -> Result<bool, String> {
-    let features = vm.get("hotplug").filter(|features| *features != "1").unwrap_or("network,disk,usb");
-    let enabled = |feature| split_list(features).any(|enabled| enabled == feature);
+    let enabled = |feature| vm.hot_plugs(feature);
     let old = vm.get(key);
     Ok(match family(key) {
         "cpulimit" | "cpuunits" => true,
         "tablet" | "usb" => enabled("usb"),
+        "vcpus" if enabled("cpu") && vm.exceeds_cpus(new) => return Err("you can't add more vcpus than maxcpus".into()),
         "vcpus" => enabled("cpu"),
         "memory" => enabled("memory"),
         "balloon" => (old == Some("0")) == (new == Some("0")),

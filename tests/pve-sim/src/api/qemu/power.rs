@@ -1,15 +1,17 @@
 //! Start, stop, shutdown and reboot.
 
-use super::pending;
+use super::{launch, pending};
 use crate::access::Identity;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
-use crate::locks::hold;
-use crate::model::{Guest, State, Volid, drives, family};
-use crate::{LATENCY, Power, schema};
-use std::time::Duration;
+use crate::locks::{Held, hold};
+use crate::model::Guest;
+use crate::world::Busy;
+use crate::{LATENCY, Power};
+use std::time::{Duration, Instant};
 
 const SHUTDOWN_SECONDS: u64 = 60;
+const PAUSED: &str = "VM is paused - cannot shutdown";
 
 /// Only files a request: the HA manager acts later, in a task of root's.
 pub fn request_of_ha(
@@ -43,22 +45,28 @@ pub fn start(call: &Call) -> Outcome {
         "force-cpu",
     ])?;
     call.state().check_quorum()?;
-    let run: fn(&Call) -> Outcome<()> = |job| {
-        let _lock = job.lock_vm()?;
-        let just_stopped = |vm: Guest| {
-            !vm.running && vm.power_changed.is_some_and(|at| at.elapsed() < job.world.scaled(LATENCY.restart_window))
-        };
-        if job.is_v9() && just_stopped(job.vm()?) {
-            job.log("trying to acquire lock...");
-            job.work(LATENCY.restart_penalty)?;
-        }
-        boot(job)
-    };
     if is_ha_managed(call) {
-        request_of_ha(call, "hastart", "qmstart", run)
-    } else {
-        call.fork("qmstart", call.vmid, run)
+        return request_of_ha(call, "hastart", "qmstart", |job| job.lock_vm().and_then(|_lock| boot(job)));
     }
+    let asked = Instant::now();
+    call.fork("qmstart", call.vmid, move |job| {
+        let lock = job.lock_vm()?;
+        let cleanup_due = job.vm()?.power_changed.map(|stopped| stopped + job.world.scaled(LATENCY.restart_window));
+        boot(job)?;
+        if job.release() >= (9, 2) && !job.instant && cleanup_due.is_some_and(|due| asked < due) {
+            stall_cleanup(job, lock);
+        }
+        Ok(())
+    })
+}
+
+/// The cleanup after the old QEMU takes the new one for it, and waits for it to exit while holding the VM's lock.
+fn stall_cleanup(job: &Call, lock: Held) {
+    let (busy, patience) = (Busy::new(&job.world), job.world.scaled(LATENCY.restart_penalty));
+    std::thread::spawn(move || {
+        std::thread::sleep(patience);
+        drop((lock, busy));
+    });
 }
 
 fn unlocked_vm(job: &Call) -> Outcome<Guest> {
@@ -79,43 +87,9 @@ fn boot(job: &Call) -> Outcome<()> {
     }
     pending::apply_at_rest(job);
     let vm = job.vm()?;
-    check_startable(job, &job.state(), &vm)?;
+    launch::check(job, &job.state(), &vm)?;
     job.work(LATENCY.start)?;
     job.state().set_power(job.vmid, Power::Start)
-}
-
-fn check_startable(job: &Call, state: &State, vm: &Guest) -> Outcome<()> {
-    let drives = drives(&vm.config);
-    let mut needed: Vec<Volid> =
-        drives.iter().filter(|(_, drive)| !drive.is_cloudinit()).filter_map(|(_, drive)| drive.volid()).collect();
-    if drives.iter().any(|(_, drive)| drive.is_cloudinit()) {
-        needed.extend(
-            schema::properties("cicustom", vm.get("cicustom").unwrap_or_default())
-                .values()
-                .filter_map(|file| Volid::parse(file)),
-        );
-    }
-    for volid in &needed {
-        let content = volid.content()?;
-        if !state.storage_on(&vm.node, &volid.storage)?.allows(content) {
-            die!("storage '{}' does not support content-type '{content}'", volid.storage);
-        }
-        if state.volume_size(&vm.node, volid).is_none() {
-            die!("volume '{volid}' does not exist");
-        }
-    }
-    for (key, line) in vm.config.iter().filter(|(key, _)| family(key) == "net") {
-        if let Err(why) = pending::check_bridge(state, &vm.node, key, line) {
-            job.log(why);
-            die!("start failed: QEMU exited with code 1");
-        }
-    }
-    match state.cluster.node(&vm.node) {
-        Some(node) if node.cpus < vm.stats(job.vmid).cpus => {
-            die!("MAX {} vcpus allowed per VM on this node", node.cpus)
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The caller holds the VM's lock, and so holds it for as long as a guest ignores the request.
@@ -165,14 +139,22 @@ pub fn stop(call: &Call) -> Outcome {
 
 pub fn shutdown(call: &Call) -> Outcome {
     call.refuse_unless_root(&["skiplock", "keepActive"])?;
+    let paused = call.vm().is_ok_and(|vm| vm.paused);
+    if paused && !call.flag("forceStop") {
+        die!("{PAUSED}");
+    }
     match is_ha_managed(call) {
         true => request_of_ha(call, "hastop", "qmshutdown", |job| halt_locked(job, true, true)),
-        false => call.fork("qmshutdown", call.vmid, |job| halt_locked(job, true, job.flag("forceStop"))),
+        false => call.fork("qmshutdown", call.vmid, move |job| halt_locked(job, !paused, job.flag("forceStop"))),
     }
 }
 
 pub fn reboot(call: &Call) -> Outcome {
-    if !call.vm()?.running {
+    let vm = call.vm()?;
+    if vm.paused {
+        die!("{PAUSED}");
+    }
+    if !vm.running {
         die!("VM {} not running", call.vmid);
     }
     call.fork("qmreboot", call.vmid, |job| {
