@@ -24,6 +24,17 @@ pub struct Node {
     pub bridges: Vec<Bridge>,
     pub cpus: u64,
     pub memory_mib: u64,
+    pub dns: Dns,
+}
+
+/// A node's resolver, as `GET /nodes/N/dns` gives it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dns {
+    pub search: Option<String>,
+    pub dns1: Option<String>,
+    pub dns2: Option<String>,
+    pub dns3: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -169,7 +180,8 @@ impl Default for Node {
 impl Node {
     pub fn new(name: &str) -> Self {
         let bridges = vec![Bridge::new("vmbr0", BridgeKind::Linux)];
-        Self { name: name.into(), bridges, cpus: 32, memory_mib: 256 * 1024 }
+        let dns = Dns { search: Some("example.lan".into()), dns1: Some("192.0.2.53".into()), ..Dns::default() };
+        Self { name: name.into(), bridges, cpus: 32, memory_mib: 256 * 1024, dns }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::error::Outcome;
 use crate::locks::hold;
 use crate::model::{Blob, Disk, Guest, Volid, config_from_json};
-use crate::world::World;
+use crate::world::{World, release_of};
 use crate::{ApiError, Content, Event, Fault, GIB, Grant, Injected, PlantedVm, Request, Snapshot, TagPolicy};
 use serde_json::Value;
 use std::cell::Cell;
@@ -188,6 +188,14 @@ impl Handle {
         };
     }
 
+    /// Claims a version such as `8.3.5`, and withholds what later releases brought. `Options::version` still
+    /// decides what differs between 8 and 9.
+    #[track_caller]
+    pub fn set_release(&self, version: &str) {
+        assert!(release_of(version).is_some(), "pve-sim: '{version}' is not a version such as 8.3.5");
+        *hold(&self.0.version) = version.into();
+    }
+
     pub fn set_tag_policy(&self, policy: TagPolicy) {
         self.0.state().tags = policy;
     }
@@ -226,6 +234,13 @@ impl Handle {
     #[track_caller]
     pub fn set_ha(&self, vmid: u32, managed: bool) {
         must(self.0.state().update(vmid, |vm| vm.ha = managed));
+    }
+
+    /// Adds a job that replicates the VM to another node. A VM's jobs are named `VMID-0`, `VMID-1` and so on.
+    #[track_caller]
+    pub fn add_replication_job(&self, vmid: u32, target: &str) {
+        self.check_node(target);
+        must(self.0.state().update(vmid, |vm| vm.replication_targets.push(target.into())));
     }
 
     #[track_caller]

@@ -28,7 +28,7 @@ mod world;
 
 pub use access::Grant;
 pub use cluster::{
-    Bridge, BridgeKind, Cluster, IMAGE_DATA_BYTES, Node, PlantedVm, Storage, StorageKind, TagAccess, TagPolicy,
+    Bridge, BridgeKind, Cluster, Dns, IMAGE_DATA_BYTES, Node, PlantedVm, Storage, StorageKind, TagAccess, TagPolicy,
 };
 pub use error::ApiError;
 pub use fault::{Callback, Effect, Fault, Injected};

@@ -101,6 +101,24 @@ pub fn status(call: &Call) -> Outcome {
     Ok(std::iter::once(cluster).chain(members).collect())
 }
 
+pub fn replication(call: &Call) -> Outcome {
+    let state = call.state();
+    let mut jobs = Vec::new();
+    for (vmid, guest) in state.guests().iter().filter(|(vmid, guest)| may_audit(call, **vmid, guest)) {
+        jobs.extend(guest.replication_targets.iter().enumerate().map(|(number, target)| {
+            json!({
+                "id": format!("{vmid}-{number}"),
+                "type": "local",
+                "guest": vmid,
+                "jobnum": number,
+                "source": guest.node,
+                "target": target,
+            })
+        }));
+    }
+    Ok(jobs.into())
+}
+
 pub fn next_id(call: &Call) -> Outcome {
     let state = call.state();
     let free = |vmid: &u32| !state.guests().contains_key(vmid);

@@ -1,19 +1,21 @@
-//! Nodes and their bridges.
+//! Nodes, their bridges and their resolvers.
 
 use super::merge;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome};
+use crate::locks::hold;
 use crate::model::State;
 use crate::{Bridge, BridgeKind, MIB, Node};
 use serde_json::{Value, json};
 
-fn release(call: &Call) -> (&'static str, &'static str) {
-    if call.is_v9() { ("9.2", "9.2.11") } else { ("8.4", "8.4.21") }
+pub fn version(call: &Call) -> Outcome {
+    let (major, minor) = call.release();
+    let version = hold(&call.world.version).clone();
+    Ok(json!({"release": format!("{major}.{minor}"), "version": version, "repoid": "0000000000000000"}))
 }
 
-pub fn version(call: &Call) -> Outcome {
-    let (release, version) = release(call);
-    Ok(json!({"release": release, "version": version, "repoid": "0000000000000000"}))
+pub fn dns(call: &Call) -> Outcome {
+    Ok(merge(json!({}), json!(call.world.cluster.node(&call.node).map(|node| &node.dns))))
 }
 
 pub fn row(call: &Call, state: &State, node: &Node) -> Value {
@@ -38,7 +40,7 @@ pub fn status(call: &Call) -> Outcome {
     let node = call.world.cluster.node(&call.node).cloned().unwrap_or_default();
     let (total, used) = (node.memory_mib * MIB, node.memory_mib.min(2048) * MIB);
     Ok(json!({
-        "pveversion": format!("pve-manager/{}/0000000000000000", release(call).1), "uptime": 86400, "cpu": 0.01,
+        "pveversion": format!("pve-manager/{}/0000000000000000", hold(&call.world.version)), "uptime": 86400, "cpu": 0.01,
         "cpuinfo": {"cpus": node.cpus, "cores": node.cpus, "sockets": 1}, "memory": {"total": total, "used": used, "free": total - used},
     }))
 }

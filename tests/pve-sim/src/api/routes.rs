@@ -74,6 +74,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("GET /cluster/status", Daemon, "/ Sys.Audit", &[], cluster::status),
     route("GET /cluster/nextid", Proxy, "", &[&[("vmid", VMID)]], cluster::next_id),
     route("GET /cluster/options", Proxy, "", &[], cluster::options),
+    route("GET /cluster/replication", Proxy, "", &[], cluster::replication),
     route("GET /cluster/tasks", Proxy, "", &[], tasks::recent),
     route("GET /pools", Proxy, "", &[POOL_MEMBERS, &[("poolid", POOL)]], pools::list),
     route("PUT /pools", Daemon, "/pool/{poolid} Pool.Allocate", &[POOL_UPDATE, &[("poolid!", POOL)]], pools::update),
@@ -84,6 +85,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("GET /storage/{storage}", Proxy, "/storage/{storage} Datastore.Allocate", &[], storage::definition),
     route("GET /nodes", Proxy, "", &[], nodes::list),
     route("GET {node}/status", Proxy, "/nodes/{node} Sys.Audit", &[], nodes::status),
+    route("GET {node}/dns", Proxy, "/nodes/{node} Sys.Audit", &[], nodes::dns),
     route("GET {node}/version", Proxy, "", &[], nodes::version),
     route("GET {node}/network", Proxy, "", &[&[("type", OneOf(
         "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|vnet|any_bridge|any_local_bridge|fabric|include_sdn"))]], nodes::network),

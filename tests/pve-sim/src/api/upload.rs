@@ -19,8 +19,11 @@ pub fn destination(call: &Call) -> Outcome<(Storage, Volid)> {
     let name = call.text("filename").rsplit(['/', '\\']).next().unwrap_or_default();
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c), "_");
     let volid = Volid::new(&storage.name, &format!("{content}/{name}"));
+    let takes_disk_images = call.release() >= (8, 4);
+    if content == "import" && (volid.content().is_err() || !takes_disk_images && volid.format() != "ova") {
+        return Err(ApiError::parameter("filename", "invalid filename or wrong extension"));
+    }
     match volid.content() {
-        Err(_) if content == "import" => Err(ApiError::parameter("filename", "invalid filename or wrong extension")),
         Err(_) => Err(ApiError::parameter("filename", "wrong file extension")),
         Ok(_) if storage.allows(content) => Ok((storage, volid)),
         Ok(_) if call.upload.is_some() => die!("storage '{}' does not support '{content}' content", storage.name),

@@ -25,6 +25,8 @@ pub(crate) struct Guest {
     pub pool: Option<String>,
     pub ha: bool,
     pub in_backup_job: bool,
+    /// The target node of each replication job.
+    pub replication_targets: Vec<String>,
     pub ignores_shutdown: bool,
     /// What its agent reports, if one runs.
     pub interfaces: Option<serde_json::Value>,

@@ -3,6 +3,7 @@
 mod access;
 mod binary;
 mod client;
+mod cluster;
 mod faults;
 mod files;
 mod moves;

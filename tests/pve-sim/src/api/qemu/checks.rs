@@ -4,7 +4,7 @@ use crate::api::storage::check_volume_access;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::model::{Config, Drive, Volid, drives, family, is_drive, uuid, with_mac};
-use crate::{BridgeKind, schema};
+use crate::{BridgeKind, StorageKind, schema};
 
 /// The VM options among the call's parameters, checked and in their stored form.
 pub fn settings(call: &Call) -> Outcome<Config> {
@@ -89,6 +89,24 @@ pub fn check_bridges(call: &Call, config: &Config) -> Outcome<()> {
             .cloned()
             .unwrap_or_else(|| crate::Bridge::new(name, BridgeKind::Linux));
         call.need(&nic.get("tag").map_or(bridge.acl_path(), |tag| format!("{}/{tag}", bridge.acl_path())), "SDN.Use")?;
+    }
+    Ok(())
+}
+
+/// A replicated VM takes only disks that are on ZFS or shared, or that say `replicate=0`.
+pub fn check_replicable(call: &Call, settings: &Config) -> Outcome<()> {
+    if !call.vm().is_ok_and(|vm| !vm.replication_targets.is_empty()) {
+        return Ok(());
+    }
+    for (_, drive) in drives(settings) {
+        if drive.is_cdrom() || drive.is_cloudinit() || drive.get("replicate") == Some("0") {
+            continue;
+        }
+        let Some(volid) = drive.volid() else { die!("cannot add non-managed/pass-through volume to a replicated VM") };
+        let storage = call.state().storage(&volid.storage)?;
+        if storage.kind != StorageKind::ZfsPool && !storage.shared() {
+            die!("cannot add non-replicatable volume to a replicated VM");
+        }
     }
     Ok(())
 }

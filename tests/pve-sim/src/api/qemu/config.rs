@@ -60,6 +60,7 @@ impl Update {
             return Err(ApiError::parameter("delete", "missing property - 'force' requires this property"));
         }
         let settings = checks::settings(call)?;
+        checks::check_replicable(call, &settings)?;
         let keys = |action| {
             let checked = split_list(call.text(action)).map(|key| match if key == "cdrom" { "ide2" } else { key } {
                 key if settings.contains_key(key) => Err(ApiError::parameter(

@@ -90,6 +90,9 @@ fn destroyable(call: &Call) -> Outcome<Guest> {
     if vm.ha && !call.flag("purge") {
         die!("unable to remove VM {vmid} - used in HA resources and purge parameter not set.");
     }
+    if !vm.replication_targets.is_empty() && !call.flag("purge") {
+        die!("There is a replication job '{vmid}-0' for guest '{vmid}' - Please remove that first.");
+    }
     if vm.running {
         die!("VM {vmid} is running - destroy failed");
     }
