@@ -12,6 +12,8 @@ pub struct Cluster {
     pub storages: Vec<Storage>,
     pub vms: Vec<PlantedVm>,
     pub pools: Vec<String>,
+    /// The names of the custom CPU models, without `custom-`.
+    pub cpu_models: Vec<String>,
     pub tags: TagPolicy,
     /// The default token's rights, if not [`Cluster::least_privileges`].
     pub token_acl: Option<Vec<Grant>>,
@@ -138,6 +140,7 @@ impl Default for Cluster {
             ],
             vms: vec![PlantedVm { node: "pve1".into(), vmid: 9000, config: template, running: false }],
             pools: Vec::new(),
+            cpu_models: Vec::new(),
             tags: TagPolicy::default(),
             token_acl: None,
         }

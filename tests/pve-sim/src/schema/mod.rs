@@ -12,6 +12,9 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex};
 
+pub(crate) const UNKNOWN: &str =
+    "property is not defined in schema and the schema does not allow additional properties";
+
 #[derive(Clone, Copy)]
 pub(crate) enum Rule {
     Any,
@@ -157,9 +160,8 @@ fn parse_properties(tables: &[Table], line: &str) -> Result<Config, String> {
 }
 
 fn problems(tables: &[Table], values: &Config, v9: bool) -> BTreeMap<String, String> {
-    let unknown = "property is not defined in schema and the schema does not allow additional properties";
     let wrong = values.iter().filter_map(|(name, value)| {
-        let why = rule_of(tables, name, v9).map_or(Err(unknown.into()), |rule| rule.check(value, v9)).err()?;
+        let why = rule_of(tables, name, v9).map_or(Err(UNKNOWN.into()), |rule| rule.check(value, v9)).err()?;
         Some((name.clone(), why))
     });
     let missing = fields(tables).filter(|field| field.marks.contains('!') && !values.contains_key(field.name));

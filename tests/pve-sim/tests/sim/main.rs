@@ -4,6 +4,7 @@ mod access;
 mod binary;
 mod client;
 mod cluster;
+mod devices;
 mod faults;
 mod files;
 mod moves;

@@ -1,5 +1,6 @@
 //! What create and a config write check of their settings before they do anything.
 
+use super::devices;
 use crate::api::storage::check_volume_access;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -10,6 +11,7 @@ use crate::{BridgeKind, StorageKind, schema};
 pub fn settings(call: &Call) -> Outcome<Config> {
     let mut settings = call.params.clone();
     settings.retain(|key, _| schema::is_option(key, call.is_v9()));
+    devices::check_known(call, &settings)?;
     if let Some(medium) = settings.remove("cdrom") {
         settings.insert("ide2".into(), format!("{medium},media=cdrom"));
     }
@@ -42,6 +44,7 @@ pub fn check_option(call: &Call, key: &str) -> Outcome<()> {
         "unused" | "serial" | "usb" | "hostpci" | "virtiofs" | "tags" => return Ok(()),
         "cores" | "cpu" | "cpulimit" | "cpuunits" | "numa" | "smp" | "sockets" | "vcpus" => "VM.Config.CPU",
         "memory" | "balloon" | "shares" | "allow-ksm" => "VM.Config.Memory",
+        "rng" if call.release() < (8, 4) => die!("only root can set '{key}' config"),
         "acpi" | "hotplug" | "kvm" | "machine" | "scsihw" | "smbios" | "tablet" | "vga" | "watchdog" | "audio"
         | "rng" => "VM.Config.HWType",
         "startup" => return call.need_on_vm("VM.Config.Options").and(call.need("/", "Sys.Modify")),
@@ -57,26 +60,6 @@ pub fn check_option(call: &Call, key: &str) -> Outcome<()> {
         | "ipconfig" => "VM.Config.Cloudinit|VM.Config.Network",
         _ => die!("only root can set '{key}' config"),
     })
-}
-
-/// The privilege for a host device, which depends on its value.
-pub fn check_device(call: &Call, key: &str, value: &str) -> Outcome<()> {
-    let properties = || schema::properties(key, value);
-    let mapped = |kind, name: &String| call.need(&format!("/mapping/{kind}/{name}"), "Mapping.Use");
-    match family(key) {
-        _ if call.who.is_root() => return Ok(()),
-        "serial" if value == "socket" => {}
-        "usb" if value.to_lowercase().contains("spice") => {}
-        "serial" => die!("only root can set '{key}' config for real devices"),
-        kind @ ("usb" | "hostpci") => match properties().get("mapping") {
-            Some(name) => mapped(kind.trim_start_matches("host"), name)?,
-            None if kind == "usb" => die!("only root can set '{key}' config for real devices"),
-            None => die!("only root can set '{key}' config for non-mapped devices"),
-        },
-        "virtiofs" => return properties().get("dirid").map_or(Ok(()), |name| mapped("dir", name)),
-        _ => return Ok(()),
-    }
-    call.need_on_vm("VM.Config.HWType")
 }
 
 pub fn check_bridges(call: &Call, config: &Config) -> Outcome<()> {

@@ -1,6 +1,6 @@
 //! `POST …/clone`.
 
-use super::{checks, disks};
+use super::{checks, devices, disks};
 use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -59,6 +59,7 @@ impl Plan {
         if let Some(name) = ["storage", "format"].into_iter().find(|name| !full && call.get(name).is_some()) {
             die!("parameter '{name}' not allowed for linked clones");
         }
+        devices::check_clone(call, &source.config)?;
         checks::check_bridges(call, &source.config)?;
         let mut own = Vec::new();
         for (key, drive) in drives(&source.config) {

@@ -1,7 +1,7 @@
 //! Config writes. Every change goes to the pending section first, and stays there if a later one fails.
 
 use super::create::boot_order;
-use super::{checks, disks, pending, tags};
+use super::{checks, devices, disks, pending, tags};
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -84,6 +84,7 @@ impl Update {
     fn check(&self, call: &Call) -> Outcome<Guest> {
         let vm = call.vm()?;
         vm.check_digest(call.get("digest"))?;
+        devices::check_cpu_model(call, &self.settings, Some(&vm.config))?;
         if !call.flag("skiplock") {
             vm.check_unlocked()?;
         }
@@ -101,7 +102,7 @@ impl Update {
     fn run(&self, job: &Call) -> Outcome<()> {
         let vm = self.check(job)?;
         job.log(format!("update VM {}: {:?}", job.vmid, crate::journal::without_secrets(&job.params)));
-        let mut order = devices(vm.get("boot").unwrap_or_default());
+        let mut order = boot_devices(vm.get("boot").unwrap_or_default());
         let old_order = order.clone();
         for key in self.reverts.iter().filter(|key| vm.get(key).is_some() || vm.pending.contains_key(*key)) {
             job.write_config(|vm, state| {
@@ -151,16 +152,16 @@ impl Update {
             "cipassword" if !schema::matches(r"\$([156]|2[ay])(\$.+){2}", value) => {
                 format!("$5$pvesim${}", &hash("sha256", value.as_bytes())[..43])
             }
-            "boot" if !devices(value).is_empty() => {
+            "boot" if !boot_devices(value).is_empty() => {
                 let exists = |device: &String| {
                     [&vm.config, &vm.pending, &self.settings].iter().any(|config| config.contains_key(device))
                         && !self.deletes.contains(device)
                 };
-                if let Some(device) = devices(value).iter().find(|device| !exists(device)) {
+                if let Some(device) = boot_devices(value).iter().find(|device| !exists(device)) {
                     die!("invalid bootorder: device '{device}' does not exist'");
                 }
                 drops_bootdisk = vm.get("bootdisk").is_some();
-                boot_order(&devices(value))
+                boot_order(&boot_devices(value))
             }
             _ if is_drive(key) => {
                 if vm.pending.contains_key(key) {
@@ -185,7 +186,7 @@ impl Update {
     }
 }
 
-fn devices(boot: &str) -> Vec<String> {
+fn boot_devices(boot: &str) -> Vec<String> {
     schema::properties("boot", boot)
         .get("order")
         .map_or(Vec::new(), |order| split_list(order).map(Into::into).collect())
@@ -200,7 +201,7 @@ fn check_rights(job: &Call, key: &str, value: &str) -> Outcome<()> {
         Some(drive) if drive.is_cdrom() => job.need_on_vm("VM.Config.CDROM"),
         Some(_) => job.need_on_vm("VM.Config.Disk"),
         None if family(key) == "net" => checks::check_bridges(job, &[(key.into(), value.into())].into()),
-        None => checks::check_device(job, key, value),
+        None => devices::check(job, key, value),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `POST /nodes/N/qemu`.
 
-use super::{checks, disks, power, tags};
+use super::{checks, devices, disks, power, tags};
 use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -28,7 +28,8 @@ pub fn create(call: &Call) -> Outcome {
     }
     call.need_on_vm("VM.Allocate").map_err(|_| ApiError::forbidden(""))?;
     let settings = checks::settings(call)?;
-    settings.iter().try_for_each(|(key, value)| checks::check_device(call, key, value))?;
+    settings.iter().try_for_each(|(key, value)| devices::check(call, key, value))?;
+    devices::check_cpu_model(call, &settings, None)?;
     let failed = move |error: ApiError| error.prefixed(&format!("unable to create VM {vmid} - "));
     let lock = call.lock_file(vmid, EXCLUSIVE, LATENCY.lock_wait / 2).map_err(failed)?;
     call.state().add(vmid, Guest::locked(&call.node, "create")).map_err(failed)?;

@@ -4,6 +4,7 @@ mod checks;
 pub mod clone;
 pub mod config;
 pub mod create;
+mod devices;
 mod disks;
 mod launch;
 pub mod lifecycle;
