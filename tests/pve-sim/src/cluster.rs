@@ -68,7 +68,7 @@ pub struct Storage {
     /// The nodes that have it; none means all.
     pub nodes: Vec<String>,
     pub capacity_gib: u64,
-    /// A thin storage is charged for a disk's data, any other for its size.
+    /// A thin storage is charged for a disk's data, any other for its size. Thick LVM ignores this.
     pub thin: bool,
 }
 
@@ -78,6 +78,8 @@ pub enum StorageKind {
     Dir,
     /// The one shared kind.
     Nfs,
+    /// Thick LVM, which has no linked clones.
+    Lvm,
     LvmThin,
     ZfsPool,
 }
@@ -217,6 +219,15 @@ impl Storage {
         self.kind == StorageKind::Nfs
     }
 
+    pub(crate) fn is_thin(&self) -> bool {
+        self.thin && self.kind != StorageKind::Lvm
+    }
+
+    /// Whether a template's disks become bases there, of which linked clones can be made.
+    pub(crate) fn has_bases(&self) -> bool {
+        self.kind != StorageKind::Lvm
+    }
+
     pub(crate) fn holds_files(&self) -> bool {
         matches!(self.kind, StorageKind::Dir | StorageKind::Nfs)
     }
@@ -237,6 +248,7 @@ impl Storage {
         match self.kind {
             StorageKind::Dir => "dir",
             StorageKind::Nfs => "nfs",
+            StorageKind::Lvm => "lvm",
             StorageKind::LvmThin => "lvmthin",
             StorageKind::ZfsPool => "zfspool",
         }
@@ -252,7 +264,7 @@ impl Storage {
     /// Where a volume lies on its node.
     pub(crate) fn path_of(&self, volume: &str) -> String {
         match (self.kind, volume.split_once('/')) {
-            (StorageKind::LvmThin, _) => format!("/dev/pve/{volume}"),
+            (StorageKind::Lvm | StorageKind::LvmThin, _) => format!("/dev/pve/{volume}"),
             (StorageKind::ZfsPool, _) => format!("/dev/zvol/{}/{volume}", self.name),
             (_, Some(("iso", _))) => format!("{}/template/{volume}", self.directory()),
             (_, Some(("import" | "snippets", _))) => format!("{}/{volume}", self.directory()),

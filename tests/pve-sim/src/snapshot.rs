@@ -49,7 +49,7 @@ pub struct File {
     pub volid: String,
     pub size: u64,
     pub sha256: String,
-    /// From a qcow2 header.
+    /// From a qcow2 or VMDK header.
     pub virtual_size: Option<u64>,
     /// Kept for files of up to 4 MiB.
     #[serde(skip)]

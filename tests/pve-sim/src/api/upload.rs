@@ -38,7 +38,10 @@ pub fn checksum(call: &Call) -> Option<(&str, &str)> {
 /// What `qemu-img info` would have against an untrusted file.
 pub fn check_image(volid: &Volid, blob: &Blob) -> Outcome<()> {
     match volid.format() {
-        "qcow2" if blob.virtual_size.is_none() => {
+        "vmdk" if blob.format != "vmdk" => {
+            die!("qemu-img: Could not open '{}': invalid VMDK image descriptor", volid.leaf())
+        }
+        "qcow2" if blob.format != "qcow2" => {
             die!("qemu-img: Could not open '{}': Image is not in qcow2 format", volid.leaf())
         }
         "qcow2" | "iso" if blob.has_backing_file => {

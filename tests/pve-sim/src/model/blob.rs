@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 const LARGEST_KEPT: u64 = 4 * MIB;
 const HEADER_LENGTH: usize = 32;
+const SECTOR: u64 = 512;
 
 /// A small file's bytes.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,7 +31,9 @@ impl std::fmt::Debug for Bytes {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Blob {
     pub size: u64,
-    /// The disk's size, if the file is a qcow2 image.
+    /// What its header says, whatever its name: `qcow2`, `vmdk`, or else `raw`.
+    pub format: &'static str,
+    /// The disk's size, unless the file is raw.
     pub virtual_size: Option<u64>,
     pub has_backing_file: bool,
     pub bytes: Option<Bytes>,
@@ -48,16 +51,21 @@ impl Blob {
         intake.finish()
     }
 
-    /// Stands for what a URL off this machine would give: by its name, a qcow2 image or something else.
+    /// Stands for what a URL off this machine would give: by its name, a qcow2 or VMDK image, or raw.
     pub fn made_up(url: &str, checksum: Option<(&str, &str)>) -> Self {
         let mut hashes = BTreeMap::from([("sha256".to_owned(), hash("sha256", url.as_bytes()))]);
         hashes.extend(checksum.map(|(algorithm, sum)| (algorithm.to_owned(), sum.to_lowercase())));
         let path = url.split(['?', '#']).next().unwrap_or(url);
-        let other = [".iso", ".raw", ".gz", ".xz", ".zst", ".bz2"].iter().any(|end| path.ends_with(end));
+        let format = match path.rsplit('.').next() {
+            Some("iso" | "raw" | "gz" | "xz" | "zst" | "bz2") => "raw",
+            Some("vmdk") => "vmdk",
+            _ => "qcow2",
+        };
         let disk = if url.contains("ubuntu") { 2252 * MIB } else { 3 * GIB };
         Self {
             size: IMAGE_DATA_BYTES,
-            virtual_size: (!other).then_some(disk),
+            format,
+            virtual_size: (format != "raw").then_some(disk),
             created: super::epoch_seconds(),
             hashes,
             any_checksum: checksum.is_none(),
@@ -147,12 +155,18 @@ impl Intake {
     }
 
     pub fn finish(self) -> Blob {
-        let header = self.start.get(..HEADER_LENGTH).filter(|header| header.starts_with(b"QFI\xfb"));
-        let field = |at: usize| Some(u64::from_be_bytes(header?[at..at + 8].try_into().ok()?));
+        let header = self.start.get(..HEADER_LENGTH).unwrap_or(&[0; HEADER_LENGTH]);
+        let field = |at: usize| std::array::from_fn(|index| header[at + index]);
+        let (format, virtual_size) = match &header[..4] {
+            b"QFI\xfb" => ("qcow2", Some(u64::from_be_bytes(field(24)))),
+            b"KDMV" => ("vmdk", Some(u64::from_le_bytes(field(12)).saturating_mul(SECTOR))),
+            _ => ("raw", None),
+        };
         Blob {
             size: self.size,
-            virtual_size: field(24),
-            has_backing_file: field(8).is_some_and(|offset| offset != 0),
+            format,
+            virtual_size,
+            has_backing_file: format == "qcow2" && field(8) != [0; 8],
             bytes: (self.size <= LARGEST_KEPT).then(|| Bytes(self.start.into())),
             created: super::epoch_seconds(),
             hashes: self.hashers.into_iter().map(|(name, hasher)| (name, hasher.finish())).collect(),

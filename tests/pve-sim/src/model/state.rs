@@ -186,6 +186,9 @@ impl State {
         for (_, line) in config.iter().filter(|(key, _)| is_drive(key) || family(key) == "unused") {
             let drive = Drive::parse(line);
             let Some(volid) = drive.volid().filter(|volid| volid.owner().is_some()) else { continue };
+            if volid.owner() != Some(vm.vmid) && self.disk(&vm.node, &volid).is_some() {
+                continue;
+            }
             let size = drive.get("size").and_then(parse_size).unwrap_or(GIB);
             let disk = match volid.is_cloudinit() {
                 true => Disk { size: 4 * MIB, data: 0, content: Content::CloudInit },

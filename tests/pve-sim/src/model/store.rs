@@ -57,8 +57,8 @@ pub(super) struct Store {
 }
 
 impl Storage {
-    fn charge(&self, disk: &Disk) -> u64 {
-        if self.thin { disk.data } else { disk.size }
+    pub(crate) fn charge(&self, disk: &Disk) -> u64 {
+        if self.is_thin() { disk.data } else { disk.size }
     }
 
     pub(crate) fn supports(&self, format: &str) -> bool {
@@ -67,7 +67,7 @@ impl Storage {
 
     pub(crate) fn rounded(&self, size: u64) -> u64 {
         let unit = match self.kind {
-            StorageKind::LvmThin => 4 * MIB,
+            StorageKind::Lvm | StorageKind::LvmThin => 4 * MIB,
             StorageKind::ZfsPool => MIB,
             _ => 512,
         };
@@ -140,6 +140,10 @@ impl State {
         match storage.kind {
             _ if self.has_room(node, storage, bytes) => Ok(()),
             StorageKind::ZfsPool => die!("zfs error: cannot create '{}': out of space", storage.name),
+            StorageKind::Lvm => {
+                let free = storage.capacity() - self.used(node, storage);
+                die!("not enough free space ({free} < {})", bytes / 1024)
+            }
             StorageKind::LvmThin => die!(
                 "lvcreate error: Cannot create new thin volume, free space in thin pool pve/data reached threshold."
             ),
@@ -157,7 +161,7 @@ impl State {
 
     /// The size that a guest would see.
     pub fn volume_size(&self, node: &str, volid: &Volid) -> Option<u64> {
-        let of_file = |blob: &Blob| blob.virtual_size.filter(|_| volid.format() == "qcow2").unwrap_or(blob.size);
+        let of_file = |blob: &Blob| blob.virtual_size.filter(|_| volid.format() == blob.format).unwrap_or(blob.size);
         self.disk(node, volid).map(|disk| disk.size).or_else(|| self.file(node, volid).map(of_file))
     }
 
@@ -291,7 +295,7 @@ impl State {
 
 fn already_exists(storage: &Storage, name: &str) -> String {
     match storage.kind {
-        StorageKind::LvmThin => {
+        StorageKind::Lvm | StorageKind::LvmThin => {
             format!("lvcreate 'pve/{name}' error:   Logical Volume \"{name}\" already exists in volume group \"pve\"")
         }
         StorageKind::ZfsPool => format!("zfs error: cannot create '{}/{name}': dataset already exists", storage.name),
@@ -301,7 +305,9 @@ fn already_exists(storage: &Storage, name: &str) -> String {
 
 fn busy(storage: &Storage, name: &str) -> String {
     match storage.kind {
-        StorageKind::LvmThin => format!("lvremove 'pve/{name}' error:   Logical volume pve/{name} in use."),
+        StorageKind::Lvm | StorageKind::LvmThin => {
+            format!("lvremove 'pve/{name}' error:   Logical volume pve/{name} in use.")
+        }
         StorageKind::ZfsPool => format!("zfs error: cannot destroy '{}/{name}': dataset is busy", storage.name),
         _ => format!("unlink '{}' failed - Device or resource busy", storage.path_of(name)),
     }

@@ -7,6 +7,7 @@ mod cluster;
 mod devices;
 mod faults;
 mod files;
+mod formats;
 mod moves;
 mod power;
 mod quorum;

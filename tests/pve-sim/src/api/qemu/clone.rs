@@ -63,6 +63,9 @@ impl Plan {
         checks::check_bridges(call, &source.config)?;
         let mut own = Vec::new();
         for (key, drive) in drives(&source.config) {
+            if drive.file.starts_with('/') {
+                die!("unable to parse volume ID '{}'", drive.file);
+            }
             let Some(volid) = drive.volid() else { continue };
             if !drive.is_cdrom() {
                 call.need_on_storage(call.get("storage").unwrap_or(&volid.storage), "Datastore.AllocateSpace")?;
@@ -72,7 +75,8 @@ impl Plan {
             {
                 die!("can't clone VM to node '{target}' (VM uses local storage)");
             }
-            if !full && !drive.is_cdrom() && key != "tpmstate0" && !volid.is_base() {
+            let linkable = volid.is_base() && call.state().storage(&volid.storage)?.has_bases();
+            if !full && !drive.is_cdrom() && key != "tpmstate0" && !linkable {
                 die!("Linked clone feature is not supported for '{volid}' ({key})");
             }
             if !drive.is_medium() {

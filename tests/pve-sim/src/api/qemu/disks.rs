@@ -110,9 +110,7 @@ pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
         die!("could not get size of {source}");
     };
     let content = match blob.sha256() {
-        sha256 if sha256 == "partial" || blob.virtual_size.is_some() != (source.format() == "qcow2") => {
-            Content::Garbage
-        }
+        sha256 if sha256 == "partial" || blob.format != source.format() => Content::Garbage,
         sha256 => Content::Image { file: source.to_string(), sha256 },
     };
     Ok(Disk { size, data: blob.size, content })
@@ -128,6 +126,9 @@ pub fn copy(
     made: &mut Vec<Volid>,
 ) -> Outcome<(Volid, u64)> {
     let (mut disk, target) = (read(job, source)?, job.state().storage_on(&job.node, storage)?);
+    if let Some(format) = format.filter(|format| !target.supports(format)) {
+        job.log(format!("format '{format}' is not supported by the target storage '{storage}' - using 'raw' instead"));
+    }
     let format = Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw");
     let unfinished = Disk { content: Content::Garbage, ..disk };
     let volid = allocate(job, NewDisk { storage, owner, format, base: None, disk: unfinished }, made)?;

@@ -1,10 +1,10 @@
 //! Resize, template, cloud-init regeneration and destroy.
 
-use crate::LATENCY;
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Drive, Guest, drives, format_size, parse_size};
+use crate::{LATENCY, StorageKind};
 use serde_json::Value;
 
 pub fn resize(call: &Call) -> Outcome {
@@ -17,7 +17,10 @@ pub fn resize(call: &Call) -> Outcome {
             vm.check_unlocked()?;
         }
         let Some(mut drive) = vm.get(slot).map(Drive::parse) else { die!("disk '{slot}' does not exist") };
-        let Some(volid) = drive.volid().filter(|_| !drive.is_cdrom()) else { die!("you can't resize a cdrom") };
+        let Some(volid) = drive.volid() else { die!("unable to parse volume ID '{}'", drive.file) };
+        if drive.is_cdrom() {
+            die!("you can't resize a cdrom");
+        }
         job.need_on_storage(&volid.storage, "Datastore.AllocateSpace")?;
         let Some(mut disk) = job.state().disk(&job.node, &volid).cloned() else {
             die!("Could not determine current size of volume '{volid}'")
@@ -32,8 +35,15 @@ pub fn resize(call: &Call) -> Outcome {
         }
         let mut state = job.state();
         let storage = state.storage(&volid.storage)?;
-        if !storage.thin {
-            state.check_room(&job.node, &storage, size - disk.size)?;
+        if volid.format() == "vmdk" {
+            die!("can't resize this image format");
+        }
+        let growth = size - disk.size;
+        if storage.kind == StorageKind::Lvm && !state.has_room(&job.node, &storage, growth) {
+            die!("error resizing volume '{}':   Insufficient free space", storage.path_of(&volid.name));
+        }
+        if !storage.is_thin() {
+            state.check_room(&job.node, &storage, growth)?;
         }
         disk.size = storage.rounded(size);
         state.put_disk(&job.node, &volid, disk)?;
@@ -68,7 +78,9 @@ pub fn template(call: &Call) -> Outcome {
             for (key, mut drive) in
                 drives(&vm.config).into_iter().filter(|(key, _)| job.get("disk").is_none_or(|only| only == key))
             {
-                if let Some(volid) = drive.volid().filter(|volid| !drive.is_cdrom() && !volid.is_base()) {
+                if let Some(volid) = drive.volid().filter(|volid| !drive.is_cdrom() && !volid.is_base())
+                    && state.storage(&volid.storage)?.has_bases()
+                {
                     drive.file = state.make_base(&job.node, &volid)?.to_string();
                     vm.config.insert(key, drive.print());
                 }

@@ -4,8 +4,10 @@ use super::power::request_of_ha;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::locks::EXCLUSIVE;
-use crate::model::{Drive, Guest, NewDisk, Volid, family, is_drive, split_list};
+use crate::model::{Drive, Guest, NewDisk, Volid, drives, family, is_drive, split_list};
 use crate::{LATENCY, StorageKind, schema, transfer_time};
+
+const UNMOVABLE: &str = "Problem found while scanning volumes - can't migrate VM - check log";
 
 /// Where `targetstorage` sends a storage's volumes.
 fn mapped<'a>(call: &'a Call, storage: &'a str) -> &'a str {
@@ -123,6 +125,11 @@ fn local_volumes(job: &Call, vm: &Guest) -> Outcome<Vec<Volid>> {
     if let Some((key, _)) = vm.config.iter().find(raw_device).filter(|_| !job.flag("force")) {
         die!("can't migrate VM which uses local devices: {key}");
     }
+    let on_this_host = |drive: &Drive| drive.file.starts_with('/') && drive.get("shared") != Some("1");
+    if let Some((_, drive)) = drives(&vm.config).iter().find(|(_, drive)| on_this_host(drive)) {
+        job.log(format!("can't migrate local disk '{}': local file/device", drive.file));
+        die!("{UNMOVABLE}");
+    }
     let mut local = Vec::new();
     for volid in vm.volumes() {
         if job.state().storage(&volid.storage)?.shared() {
@@ -141,7 +148,7 @@ fn local_volumes(job: &Call, vm: &Guest) -> Outcome<Vec<Volid>> {
             }
         };
         job.log(format!("can't migrate local disk '{volid}': {objection}"));
-        die!("Problem found while scanning volumes - can't migrate VM - check log");
+        die!("{UNMOVABLE}");
     }
     Ok(local)
 }
@@ -167,9 +174,7 @@ fn send(job: &Call, volid: &Volid) -> Outcome<Volid> {
         let new = NewDisk { storage: &to.name, owner: job.vmid, format: volid.format(), base: None, disk };
         return state.allocate(target, new).map_err(|error| error.prefixed(&failed));
     }
-    state
-        .check_room(target, &to, if to.thin { disk.data } else { disk.size })
-        .map_err(|error| error.prefixed(&failed))?;
+    state.check_room(target, &to, to.charge(&disk)).map_err(|error| error.prefixed(&failed))?;
     state.put_disk(target, &same_name, disk)?;
     Ok(same_name)
 }
