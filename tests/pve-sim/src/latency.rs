@@ -48,6 +48,7 @@ pub struct Latency {
     pub list_lag: Duration,
     /// How long an offline node's VMs keep their names there.
     pub stale_listing: Duration,
+    /// Until a 401, or the 403 of an upload.
     pub unauthorized: Duration,
     /// Until a call for an offline node answers 595.
     pub no_route: Duration,

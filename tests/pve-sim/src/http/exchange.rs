@@ -1,6 +1,6 @@
 //! One request and its answer, with any injected faults between them.
 
-use super::request::{content_length, credentials, decode, header, parse_form, read_body};
+use super::request::{content_length, credentials, decode, header, parse_form, read_body, skip_small_body};
 use crate::access::Identity;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome};
@@ -59,6 +59,12 @@ impl Answer {
         answer
     }
 
+    fn without_body(mut self) -> Self {
+        self.headers.retain(|(name, _)| name != "content-type");
+        self.body.clear();
+        self
+    }
+
     fn compress(&mut self) {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         if let Ok(body) = encoder.write_all(&self.body).and_then(|()| encoder.finish()) {
@@ -85,7 +91,7 @@ pub(super) async fn respond(
     connection: u64,
 ) -> anyhow::Result<hyper::Response<Full<Bytes>>> {
     let busy = Busy::new(&world);
-    let (head, body) = request.into_parts();
+    let (head, mut body) = request.into_parts();
     let full_path = decode(head.uri.path());
     let api_path = full_path.strip_prefix("/api2/json").map(|path| path.trim_end_matches('/'));
     let (method, path) = (head.method.to_string(), api_path.unwrap_or(&full_path).to_owned());
@@ -98,10 +104,13 @@ pub(super) async fn respond(
         Some("/access/ticket") => Ok(Arc::new(Identity { id: String::new(), acl: Vec::new() })),
         Some(_) => hold(&world.accounts).authenticate(&credentials(&head), &entry.method),
     };
+    let who = who.and_then(|who| check_upload(&who, &entry).map(|()| who));
     let mut params = parse_form(head.uri.query().unwrap_or_default());
     let upload = match &who {
-        // Proxmox does not take in a stranger's upload.
-        Err(_) if header(&head, "content-type").is_some_and(|kind| kind.starts_with("multipart/")) => Ok(None),
+        Err(_) if header(&head, "content-type").is_some_and(|kind| kind.starts_with("multipart/")) => {
+            skip_small_body(&head, &mut body).await;
+            Ok(None)
+        }
         _ => read_body(&head, body, &mut params).await,
     };
     entry.params = without_secrets(&params);
@@ -131,6 +140,20 @@ pub(super) async fn respond(
     answer.into_response()
 }
 
+/// The one privilege that pveproxy checks on the headers, so that it never spools a file that it would refuse.
+fn check_upload(who: &Identity, request: &Request) -> Outcome<()> {
+    const PRIVILEGE: &str = "Datastore.AllocateTemplate";
+    let segments: Vec<&str> = request.path.split('/').collect();
+    let ("POST", ["", "nodes", _, "storage", storage, "upload"]) = (request.method.as_str(), &segments[..]) else {
+        return Ok(());
+    };
+    let path = format!("/storage/{storage}");
+    match who.has(&path, PRIVILEGE) {
+        true => Ok(()),
+        false => Err(ApiError::forbidden(&format!("{path}, {PRIVILEGE}"))),
+    }
+}
+
 fn answer(world: &Arc<World>, entry: &mut Request, call: Outcome<Call>) -> Option<Answer> {
     let version = world.options.version;
     let refusal = |status: &u16, reason: &String| Some(Answer::of(Err(ApiError::new(*status, reason)), version));
@@ -156,16 +179,18 @@ fn answer(world: &Arc<World>, entry: &mut Request, call: Outcome<Call>) -> Optio
             Effect::After(_) | Effect::RefuseAfter(..) | Effect::DropAfter => {}
         }
     }
+    let refused_on_headers = call.as_ref().is_err_and(|error| error.status == 403);
     let outcome = call.and_then(|mut call| {
         call.fate = fate;
         let outcome = crate::api::dispatch(&mut call, &entry.method, &entry.path);
         entry.task = call.forked.get().map(|task| task.upid.clone());
         outcome
     });
-    if outcome.as_ref().is_err_and(|error| error.status == 401) {
+    if refused_on_headers || outcome.as_ref().is_err_and(|error| error.status == 401) {
         std::thread::sleep(world.scaled(LATENCY.unauthorized));
     }
-    let mut answer = Some(Answer::of(outcome, version));
+    let answer = Answer::of(outcome, version);
+    let mut answer = Some(if refused_on_headers { answer.without_body() } else { answer });
     for effect in &effects {
         match effect {
             Effect::After(callback) => run_callback(world, callback, entry),

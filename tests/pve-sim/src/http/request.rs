@@ -9,6 +9,8 @@ use hyper::body::Incoming;
 use hyper::http::request::Parts;
 
 const LARGEST_POST: u64 = 512 * 1024;
+/// About what the sockets' buffers take of a body that nobody reads.
+const LARGEST_BUFFERED: u64 = 1024 * 1024;
 
 pub(super) fn decode(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
@@ -41,6 +43,14 @@ pub(super) fn parse_form(text: &str) -> Config {
         params.entry(decode(name)).and_modify(|held| *held += &format!("\0{value}")).or_insert(value);
     }
     params
+}
+
+/// Proxmox never reads a refused upload: a small one waits in buffers, and a large one's sender gets a broken pipe.
+/// Here the small one is read, as a scaled delay may be too short for its sender to finish.
+pub(super) async fn skip_small_body(head: &Parts, body: &mut Incoming) {
+    if content_length(head) <= LARGEST_BUFFERED {
+        while let Some(Ok(_)) = body.frame().await {}
+    }
 }
 
 /// Adds the body's parameters, and returns an uploaded file. Status 0 means that the client went away.

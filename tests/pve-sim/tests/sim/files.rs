@@ -2,7 +2,7 @@
 
 use crate::client::*;
 use pve_sim::{Content, Effect, Fault, GIB, Sim};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 
 const ABC_MD5: &str = "900150983cd24fb0d6963f7d28e17f72";
 
@@ -66,6 +66,24 @@ fn uploads() {
     Client::new(&sim)
         .expect("POST /nodes/pve2/qemu vmid=100 scsi0=local-lvm:0,import-from=local:import/large.raw => task OK");
     assert_eq!(sim.snapshot().disk(100, "scsi0").unwrap().content, Content::Garbage);
+}
+
+#[test]
+fn an_upload_without_the_privilege_is_refused_on_its_headers() {
+    let sim = start();
+    let client = Client::with_token(&sim, &sim.add_token(vec![]));
+    let (call, kind) = ("/nodes/pve1/storage/local/upload", "Content-Type: multipart/form-data; boundary=B0\r\n");
+    let reply = client.raw(&format!("POST {call}"), kind, &[0; 400_000]);
+    assert_eq!(reply.status, "403 Permission check failed (/storage/local, Datastore.AllocateTemplate)");
+    assert_eq!(reply.body, b"");
+
+    let part = "--B0\r\nContent-Disposition: form-data; name=\"filename\"; filename=\"a.iso\"\r\n\r\n";
+    let head = format!("POST /api2/json{call} HTTP/1.1\r\nContent-Length: {GIB}\r\n{}{kind}\r\n{part}", client.auth);
+    let mut stream = Connection::open(&sim).0.into_inner();
+    stream.write_all(head.as_bytes()).unwrap();
+    let megabyte = vec![0; 1 << 20];
+    let error = (0..64).try_for_each(|_| stream.write_all(&megabyte)).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset), "{error}");
 }
 
 #[test]
