@@ -73,6 +73,19 @@ impl Run {
         self.records().iter().flat_map(|record| list(&record["status"]["notes"])).collect()
     }
 
+    /// The notes but the one that every VM with a seed on `local` has.
+    pub fn notes_beyond_the_tie(&self) -> Vec<Value> {
+        self.notes().into_iter().filter(|note| note["code"] != "tied_to_node").collect()
+    }
+
+    /// Has a note about a setting, with this text in its message.
+    #[track_caller]
+    pub fn notes_that(self, setting: &str, text: &str) -> Self {
+        let is_it = |note: &Value| note["setting"] == setting && note["message"].as_str().unwrap().contains(text);
+        assert!(self.notes().iter().any(is_it), "no note on {setting} says {text:?}: {:#?}", self.notes());
+        self
+    }
+
     /// The first note about a setting.
     #[track_caller]
     pub fn note(&self, setting: &str) -> Value {

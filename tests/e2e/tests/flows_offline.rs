@@ -248,6 +248,7 @@ fn options_reach_the_stages_that_take_them() {
         "pve-image --finish --jobs 2",
         "pve-image --no-wait --jobs 2",
         "pve-seed --jobs 2",
+        "pve-seed eject --after-first-boot --jobs 2",
         "pve-vm ensure --jobs 2 --adopt",
         "pve-vm start --first-boot-only --jobs 2",
         "pve-wait --jobs 2",

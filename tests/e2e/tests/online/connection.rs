@@ -107,7 +107,8 @@ fn a_write_whose_answer_was_lost_is_looked_up_and_not_sent_again() {
     }
     lab.inject(Fault::on("PUT", "*/resize", Effect::time_out_after()));
     lab.sh("pvepipe k3s apply -var node_count=1").ok().says("1 added");
-    assert_eq!(lab.take_writes().len(), 11);
+    // As in an undisturbed run, but that the quorum is proved again after the import's answer was lost.
+    assert_eq!(lab.take_writes().len(), 12 + 1);
 }
 
 #[test]

@@ -45,10 +45,11 @@ fn a_guest_that_ignores_the_shutdown_is_stopped_after_the_timeout() {
     lab.take_writes();
     lab.pipe(&web(json!({})), "pve-vm destroy --shutdown-timeout 7").ok().note("power");
     let writes = lab.take_writes();
-    assert!(
-        writes[0].path.ends_with("/shutdown")
-            && writes[0].params["timeout"] == "7"
-            && writes[1].path.ends_with("/stop")
+    let calls: Vec<_> = writes.iter().filter_map(|write| write.path.rsplit('/').next()).collect();
+    // Each config write proves the quorum.
+    assert_eq!(
+        (&calls[..4], writes[1].params["timeout"].as_str()),
+        (&["config", "shutdown", "stop", "config"][..], "7")
     );
     assert_eq!(lab.snapshot().vms.len(), 1);
 }

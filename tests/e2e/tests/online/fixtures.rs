@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use pve_sim::{Cluster, Effect, Fault, Storage, StorageKind};
+use pve_sim::{Cluster, Effect, Fault, Grant, Storage, StorageKind};
 use pvepipe_e2e::{KEY, Lab, Run};
 use serde_json::{Value, json};
 
@@ -54,7 +54,7 @@ pub fn add_template(lab: &Lab, node: &str, vmid: u32, more: Value) {
 
 /// Three running k3s nodes, 201 to 203, spelled as OpenTofu's provider spells them: with every default written out.
 pub fn add_tofu_nodes(lab: &Lab, with_etcd_disk: bool) {
-    let key: String = KEY.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let key = encoded(KEY);
     for number in 1..=3 {
         let vmid = 200 + number;
         let disk = |volume: &str, gib| {
@@ -101,4 +101,46 @@ pub fn signalled(lab: &Lab, script: &str, signal: &'static str, fault: impl FnOn
 pub fn kill_after(lab: &Lab, script: &str, method: &str, path: &str) {
     let (run, struck) = signalled(lab, script, "KILL", |effect| Fault::on(method, path, effect));
     assert!(struck, "no {method} {path}: {}", run.stderr);
+}
+
+/// The grants that the printed `pveum` lines would make.
+pub fn grants(commands: &str) -> Vec<Grant> {
+    let lines: Vec<Vec<_>> = commands.lines().map(|line| line.split(' ').collect()).collect();
+    let privileges = |role| {
+        lines.iter().find(|words| words.starts_with(&["pveum", "role", "add", role])).unwrap()[5]
+            .split(',')
+            .collect::<Vec<_>>()
+    };
+    lines.iter().filter(|words| words[1] == "acl").map(|words| Grant::new(words[3], &privileges(words[7]))).collect()
+}
+
+/// Exports the token that `role` prints for these records.
+pub fn with_role_for(lab: &Lab, records: &Value) -> String {
+    let commands = lab.pipe(records, "pvepipe vms role").ok().stdout;
+    format!("export PROXMOX_VE_API_TOKEN='{}'", lab.add_token(grants(&commands)))
+}
+
+/// A key as Proxmox's `sshkeys` takes it.
+pub fn encoded(key: &str) -> String {
+    key.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+/// The text of the seed ISO that a VM has attached. Its files lie in it as they are.
+pub fn seed_text(lab: &Lab, name: &str) -> String {
+    let snapshot = lab.snapshot();
+    String::from_utf8_lossy(snapshot.medium(lab.vm(name).0, "scsi30").unwrap().bytes.as_ref().unwrap()).into_owned()
+}
+
+/// Both `plan` and `apply` fail with this code, and write nothing. Gives the apply.
+#[track_caller]
+pub fn refused(lab: &Lab, records: &Value, code: &str) -> Run {
+    lab.without_writes(|| {
+        lab.pipe(records, "pvepipe vms plan").fails(code);
+        lab.apply(records).fails(code)
+    })
+}
+
+pub fn digest(lab: &Lab, program: &str, bytes: &[u8]) -> String {
+    lab.write("summed", bytes);
+    lab.sh(&format!("{program} summed | cut -d' ' -f1")).ok().stdout.trim().into()
 }

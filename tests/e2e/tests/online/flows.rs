@@ -6,7 +6,7 @@ use pve_sim::{Content, Version};
 use pvepipe_e2e::Lab;
 use serde_json::{Value, json};
 
-use crate::fixtures::{QFENCE, SITE, WITNESS};
+use crate::fixtures::{QFENCE, SITE, WITNESS, seed_text};
 
 const PEERS: &str = "east=10.20.0.11:7000,west=10.20.0.12:7000,witness=10.20.0.19:7000";
 
@@ -25,7 +25,7 @@ fn converge(lab: &Lab, flow: &str, options: &str) {
         lab.sh(&format!("pvepipe {flow} plan -detailed-exitcode {options}"))
             .ok()
             .says("0 to add, 0 to change, 0 to destroy");
-        assert_eq!(lab.sh(&format!("pvepipe {flow} apply {options}")).ok().notes(), [Value::Null; 0]);
+        assert_eq!(lab.sh(&format!("pvepipe {flow} apply {options}")).ok().notes_beyond_the_tie(), [Value::Null; 0]);
     });
 }
 
@@ -41,11 +41,6 @@ fn assert_config(mut config: BTreeMap<String, String>, expected: Value) {
         assert!(fits, "{key} is {value:?}, not {pattern:?}");
     }
     assert_eq!(config, BTreeMap::new(), "unexpected settings");
-}
-
-fn seed_text(lab: &Lab, name: &str) -> String {
-    let bytes = lab.snapshot().medium(lab.vm(name).0, "scsi30").unwrap().bytes.clone().unwrap();
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[test]
@@ -89,7 +84,7 @@ fn template_is_made_as_the_recipe_says_and_can_be_cloned() {
                 "name": "jammy", "template": "1", "cores": "2", "memory": "2048", "cpu": "x86-64-v2-AES", "tags": "pvepipe-template",
                 "scsihw": "virtio-scsi-pci", "scsi0": "local-lvm:base-9100-disk-0*", "boot": "order=scsi0",
                 "ide2": "local-lvm:vm-9100-cloudinit,media=cdrom*", "serial0": "socket", "vga": "serial0", "net0": "virtio=*,bridge=vmbr0",
-                "description": "pvepipe:1 stack=template name=jammy vmid=9100 phase=done *",
+                "ipconfig0": "ip=dhcp", "description": "pvepipe:1 stack=template name=jammy vmid=9100 phase=done *",
             }),
         );
         assert_eq!(lab.vm("jammy").1.boots, 0);
@@ -134,7 +129,7 @@ fn sites_and_witness_one_by_one_are_what_qfence_makes() {
         converge(lab, "witness", WITNESS);
         assert_voters(lab);
         let on_top = lab.without_writes(|| lab.sh(&format!("pvepipe qfence apply {QFENCE}")).ok());
-        assert_eq!((on_top.changes(), on_top.notes()), (vec![], vec![]));
+        assert_eq!((on_top.changes(), on_top.notes_beyond_the_tie()), (vec![], vec![]));
     });
 }
 
@@ -184,17 +179,18 @@ fn with_nothing_to_do_each_stage_reads_each_vm_once() {
         lab.sh(&apply).ok();
         lab.requests().len()
     };
-    // Five stages look at a VM. Besides: the cluster's list, four nodes' lists, the privileges and the seeds' storage.
-    assert_eq!([reads(3), reads(12)], [3 * 5 + 7, 12 * 5 + 7]);
+    // Five stages look at a VM. Besides: the cluster's list, four nodes' lists, the privileges, the node's
+    // storages and the seeds on one of them.
+    assert_eq!([reads(3), reads(12)], [3 * 5 + 8, 12 * 5 + 8]);
 }
 
 #[test]
 fn a_new_vm_takes_a_fixed_number_of_writes() {
     let lab = Lab::default();
     lab.sh("pvepipe k3s apply").ok();
-    // Create, tags, import, grow, upload, attach, boot order, mark, start, mark; and one download.
-    assert_eq!(lab.take_writes().len(), 3 * 10 + 1);
+    // Create, tags, a proof of quorum, import, grow, upload, attach, boot order, mark, start, mark; and one download.
+    assert_eq!(lab.take_writes().len(), 3 * 11 + 1);
     lab.sh(&format!("pvepipe qfence apply {QFENCE}")).ok();
-    // Clone, tags, settings, grow, upload, attach, mark, start, mark; and two migrations.
-    assert_eq!(lab.take_writes().len(), 3 * 9 + 2);
+    // Clone, tags, settings, a proof of quorum, grow, upload, another proof, attach, mark, start, mark; and two migrations.
+    assert_eq!(lab.take_writes().len(), 3 * 11 + 2);
 }

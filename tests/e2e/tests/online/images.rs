@@ -4,7 +4,7 @@ use pve_sim::{Content, Effect, Fault, Grant};
 use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::{Value, json};
 
-use crate::fixtures::{add_nfs, imported, kill_after};
+use crate::fixtures::{add_nfs, digest, imported, kill_after};
 
 fn image(lab: &Lab, image: Value) -> pvepipe_e2e::Run {
     lab.pipe(&json!({"node": "pve1", "image": image}), "pve-image")
@@ -12,11 +12,6 @@ fn image(lab: &Lab, image: Value) -> pvepipe_e2e::Run {
 
 fn stored(lab: &Lab) -> Vec<(String, Vec<u8>)> {
     lab.snapshot().files.into_iter().map(|file| (file.volid, file.bytes.unwrap().to_vec())).collect()
-}
-
-fn digest(lab: &Lab, program: &str, bytes: &[u8]) -> String {
-    lab.write("summed", bytes);
-    lab.sh(&format!("{program} summed | cut -d' ' -f1")).ok().stdout.trim().into()
 }
 
 #[test]
@@ -180,12 +175,13 @@ fn a_download_with_a_checksum_is_not_left_to_itself() {
 }
 
 #[test]
-fn a_checksum_that_was_not_used_is_pointed_out() {
+fn each_record_is_held_to_its_own_checksum() {
     let (lab, web) = (Lab::default(), Web::start());
     let wanting =
         |checksum| json!({"node": "pve1", "image": {"url": web.serve("a.qcow2", qcow2(2, 1)), "checksum": checksum}});
-    let run = lab.pipe(&json!([wanting(None), wanting(Some("ab".repeat(32)))]), "pve-image --jobs 1").ok();
-    assert!(run.note("image")["message"].as_str().unwrap().contains("checksum"));
+    let run = lab.pipe(&json!([wanting(None), wanting(Some("ab".repeat(32)))]), "pve-image --jobs 1").exits(1);
+    assert_eq!(run.records()[0]["status"]["image"], "local:import/a.qcow2");
+    assert_eq!(run.codes(), ["checksum_mismatch"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use pve_sim::{Bridge, BridgeKind, Content, Grant, Storage, StorageKind};
 use pvepipe_e2e::Lab;
 use serde_json::json;
 
-use crate::fixtures::{QFENCE, add_template, imported, user_data, web, with};
+use crate::fixtures::{QFENCE, add_template, grants, imported, user_data, web, with};
 
 #[test]
 fn every_problem_is_reported_at_once_with_its_remedy_and_nothing_is_written() {
@@ -106,17 +106,6 @@ fn a_leftover_cloud_init_volume_is_found() {
     let volume = format!("local-lvm:vm-{}-cloudinit", lab.planned_vmid(&web(json!({}))));
     lab.set_content("pve1", &volume, Content::CloudInit);
     lab.pipe(&web(json!({})), "pve-check").fails("vmid_taken").says(&format!("pvesm free {volume}"));
-}
-
-/// The grants that the printed `pveum` lines would make.
-fn grants(commands: &str) -> Vec<Grant> {
-    let lines: Vec<Vec<_>> = commands.lines().map(|line| line.split(' ').collect()).collect();
-    let privileges = |role| {
-        lines.iter().find(|words| words.starts_with(&["pveum", "role", "add", role])).unwrap()[5]
-            .split(',')
-            .collect::<Vec<_>>()
-    };
-    lines.iter().filter(|words| words[1] == "acl").map(|words| Grant::new(words[3], &privileges(words[7]))).collect()
 }
 
 #[test]

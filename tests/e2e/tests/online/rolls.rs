@@ -64,7 +64,9 @@ fn a_new_image_is_rolled_out_node_by_node_with_the_primary_last() {
     }
     lab.without_writes(|| {
         lab.sh(&replace(&format!("{NEW_IMAGE} -health true"))).ok();
-        assert!(lab.sh(&format!("pvepipe k3s plan -detailed-exitcode {NEW_IMAGE}")).ok().notes().is_empty());
+        assert!(
+            lab.sh(&format!("pvepipe k3s plan -detailed-exitcode {NEW_IMAGE}")).ok().notes_beyond_the_tie().is_empty()
+        );
     });
 }
 

@@ -144,3 +144,41 @@ fn an_old_root_that_a_snapshot_needs_stays_detached() {
     assert_eq!(lab.config("web1")["unused0"], old);
     lab.without_writes(|| lab.pipe(&with_data(false), "pvepipe vms replace -auto-approve -health true").ok());
 }
+
+#[test]
+fn a_root_that_was_grown_by_hand_keeps_its_size_even_if_the_replace_is_killed() {
+    let (lab, record) = (Lab::default(), web(json!({})));
+    let root_size = || lab.snapshot().disk(lab.vm("web1").0, "scsi0").unwrap().size;
+    lab.apply(&record).ok();
+    lab.pipe(&record, REPLACE).ok();
+    assert_eq!(root_size(), 2252 << 20);
+
+    lab.on_vm("PUT", "web1", "/resize", json!({"disk": "scsi0", "size": "30G"}));
+    kill_after(&lab, &format!("{REPLACE} input.json"), "POST", "*/config");
+    lab.settle();
+    lab.pipe(&record, REPLACE).ok();
+    assert_eq!(root_size(), 30 << 30);
+    lab.pipe(&record, REPLACE).ok().says("the new root disk gets at least 30G");
+
+    let smaller = web(json!({"disks": [{"size_gib": 4}]}));
+    lab.pipe(&smaller, REPLACE).ok().says("gets 4G, as the record says, where this one has 30G");
+    assert_eq!(root_size(), 4 << 30);
+}
+
+#[test]
+fn a_rollback_to_the_root_from_before_a_replace_is_noted() {
+    let (lab, record) = (Lab::default(), web(json!({})));
+    lab.apply(&record).ok();
+    let old_root = lab.config("web1")["scsi0"].clone();
+    let in_a_snapshot = Effect::fail_task("unable to delete - volume is still in use (snapshot?)");
+    lab.inject(Fault::on("POST", "*/config", in_a_snapshot).with_param("delete", "unused0"));
+    lab.pipe(&record, REPLACE).ok();
+    assert!(lab.apply(&record).ok().notes().is_empty());
+
+    // A rollback restores every setting but the description.
+    lab.pipe(&record, "pve-vm stop").ok();
+    lab.on_vm("PUT", "web1", "/config", json!({"scsi0": old_root}));
+    lab.pipe(&record, "pvepipe vms plan").ok().notes_that("scsi0", "the root disk from before a replace");
+    lab.pipe(&record, REPLACE).ok();
+    assert!(lab.apply(&record).ok().notes().is_empty());
+}

@@ -196,5 +196,5 @@ fn a_listed_vm_that_was_seeded_by_iso_does_not_look_outdated() {
     let lab = Lab::default();
     lab.sh("pvepipe k3s apply -var node_count=1").ok();
     let run = lab.sh("pve-vm list | pvepipe vms plan -detailed-exitcode").ok();
-    assert_eq!((run.records().len(), run.notes()), (1, vec![]));
+    assert_eq!((run.records().len(), run.notes_beyond_the_tie()), (1, vec![]));
 }
