@@ -87,6 +87,12 @@ impl Call {
         self.state().vm_on(&self.node, self.vmid).cloned()
     }
 
+    /// As `vm`, for the calls that first ask whether it runs, and so word its absence differently.
+    pub fn located_vm(&self) -> Outcome<Guest> {
+        let missing = format!("unable to find configuration file for VM {} on node '{}'", self.vmid, self.node);
+        self.vm().map_err(|_| missing.into())
+    }
+
     /// Changes the VM in the path, which takes a quorum.
     pub fn write_config(&self, change: impl FnOnce(&mut Guest, &mut State) -> Outcome<()>) -> Outcome<()> {
         let mut state = self.state();

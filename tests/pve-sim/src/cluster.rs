@@ -171,6 +171,10 @@ impl Cluster {
         acl
     }
 
+    pub(crate) fn address_of(&self, name: &str) -> String {
+        format!("127.0.1.{}", self.nodes.iter().position(|node| node.name == name).unwrap_or_default() + 1)
+    }
+
     pub(crate) fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.iter().find(|node| node.name == name)
     }

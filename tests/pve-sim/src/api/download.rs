@@ -6,7 +6,7 @@ use crate::error::{ApiError, Outcome, die};
 use crate::model::{Blob, Intake, Volid};
 use crate::{IMAGE_DATA_BYTES, LATENCY, Storage, transfer_time};
 use serde_json::json;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::time::Duration;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -29,6 +29,15 @@ fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
+fn connection_failure(uri: &Uri, error: &ureq::Error) -> Failure {
+    let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+    let why = match error {
+        ureq::Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => "Connection refused".into(),
+        other => other.to_string(),
+    };
+    (4, format!("Connecting to {}:{port}... failed: {why}.", uri.host().unwrap_or_default()))
+}
+
 /// Follows redirects by hand, so that none leads off this machine. No response means a made-up image.
 fn open(call: &Call, head_only: bool) -> Result<Option<Response<ureq::Body>>, Failure> {
     let tls = TlsConfig::builder()
@@ -48,7 +57,7 @@ fn open(call: &Call, head_only: bool) -> Result<Option<Response<ureq::Body>>, Fa
             return Ok(None);
         }
         let request = if head_only { agent.head(&url) } else { agent.get(&url) };
-        let response = request.call().map_err(|error| (4, format!("Connecting to {host}... failed: {error}.")))?;
+        let response = request.call().map_err(|error| connection_failure(&uri, &error))?;
         let (status, location) =
             (response.status(), response.headers().get("location").and_then(|value| value.to_str().ok()));
         url = match location.filter(|_| status.is_redirection()) {
@@ -116,9 +125,10 @@ fn run(job: &Call, storage: &Storage, volid: &Volid) -> Outcome<()> {
         job.log("calculating checksum of existing file...OK, got correct file already, no need to download");
         return Ok(());
     }
+    let temporary = format!("{path}.tmp_dwnl.4096");
     let fits = |blob: Blob| match job.state().has_room(&job.node, storage, blob.size) {
         true => Ok(blob),
-        false => Err((3, format!("Cannot write to '{path}.tmp_dwnl' (No space left on device)."))),
+        false => Err((3, format!("Cannot write to '{temporary}' (No space left on device)."))),
     };
     let blob = fetch(job).and_then(fits).map_err(|(code, why)| {
         // Proxmox fails with wget's last line, or with its exit code if that is empty, as it is after an HTTP error.
@@ -136,7 +146,7 @@ fn run(job: &Call, storage: &Storage, volid: &Volid) -> Outcome<()> {
         blob.verify(algorithm, expected)?;
         job.log("calculating checksum...OK, checksum verified");
     }
-    check_image(volid, &blob).map_err(|error| error.prefixed("failed to verify file: "))?;
+    check_image(volid, &blob, &temporary).map_err(|error| error.prefixed("failed to verify file: "))?;
     job.log(format!("download of '{url}' to '{path}' finished"));
     job.state().put_file(&job.node, volid, blob)
 }

@@ -5,11 +5,13 @@ use crate::error::{ApiError, Outcome, die};
 use crate::model::{Blob, Volid};
 use crate::{LATENCY, Storage, transfer_time};
 
+const SPOOL_FILE: &str = "/var/tmp/pveupload-00000000000000000000000000000000";
+
 /// Where a new file goes, with its name normalised.
 pub fn destination(call: &Call) -> Outcome<(Storage, Volid)> {
     for (given, needed) in [("checksum", "checksum-algorithm"), ("checksum-algorithm", "checksum")] {
         if call.get(given).is_some() && call.get(needed).is_none() {
-            return Err(ApiError::parameter(needed, format!("missing property - '{given}' requires this property")));
+            return Err(ApiError::parameter(needed, format!("missing property required by '{given}'")));
         }
     }
     let (storage, content) = (call.state().storage_on(&call.node, call.text("storage"))?, call.text("content"));
@@ -35,17 +37,17 @@ pub fn checksum(call: &Call) -> Option<(&str, &str)> {
     call.get("checksum-algorithm").zip(call.get("checksum"))
 }
 
-/// What `qemu-img info` would have against an untrusted file.
-pub fn check_image(volid: &Volid, blob: &Blob) -> Outcome<()> {
+/// What `qemu-img info` would have against an untrusted file, which lies at `path` until it has passed.
+pub fn check_image(volid: &Volid, blob: &Blob, path: &str) -> Outcome<()> {
     match volid.format() {
         "vmdk" if blob.format != "vmdk" => {
-            die!("qemu-img: Could not open '{}': invalid VMDK image descriptor", volid.leaf())
+            die!("qemu-img: Could not open '{path}': invalid VMDK image descriptor")
         }
         "qcow2" if blob.format != "qcow2" => {
-            die!("qemu-img: Could not open '{}': Image is not in qcow2 format", volid.leaf())
+            die!("qemu-img: Could not open '{path}': Image is not in qcow2 format")
         }
         "qcow2" | "iso" if blob.has_backing_file => {
-            die!("backing file not allowed for untrusted image '{}'!", volid.leaf())
+            die!("backing file not allowed for untrusted image '{path}'!")
         }
         _ => Ok(()),
     }
@@ -55,19 +57,15 @@ pub fn upload(call: &Call) -> Outcome {
     let Some(blob) = call.upload.clone() else { die!("missing temporary file name") };
     let (storage, volid) = destination(call)?;
     if call.state().offline.contains_key(&call.node) {
-        die!(
-            "can't activate storage '{}' on node '{}': command '/usr/bin/ssh' failed: exit code 255",
-            storage.name,
-            call.node
-        );
+        return Err(unreachable_storage(call, &storage.name));
     }
     call.fork_on(call.world.api_node(), "imgcopy", "", move |job| {
-        job.log("starting file import from: /var/tmp/pveupload-0");
+        job.log(format!("starting file import from: {SPOOL_FILE}"));
         if let Some((algorithm, expected)) = checksum(job) {
             blob.verify(algorithm, expected)?;
             job.log("calculating checksum...OK, checksum verified");
         }
-        check_image(&volid, &blob)?;
+        check_image(&volid, &blob, SPOOL_FILE)?;
         job.log(format!("target node: {}", job.node));
         job.log(format!("target file: {}", storage.path_of(&volid.name)));
         job.log(format!("file size is: {}", blob.size));
@@ -77,6 +75,17 @@ pub fn upload(call: &Call) -> Outcome {
         }
         copied.map_err(|error| error.prefixed("import failed: "))
     })
+}
+
+/// An upload reaches another node by SSH, and so does not fail with a 595.
+fn unreachable_storage(call: &Call, storage: &str) -> ApiError {
+    let (node, address) = (&call.node, call.world.cluster.address_of(&call.node));
+    let command = format!(
+        "/usr/bin/ssh -o 'BatchMode=yes' -o 'HostKeyAlias={node}' \
+         -o 'UserKnownHostsFile=/etc/pve/nodes/{node}/ssh_known_hosts' -o 'GlobalKnownHostsFile=none' \
+         {address} -- /usr/sbin/pvesm status --storage {storage}"
+    );
+    format!("can't activate storage '{storage}' on node '{node}': command '{command}' failed: exit code 255\n").into()
 }
 
 /// Writes onto the final name, so others can see and use half a file.

@@ -47,7 +47,8 @@ impl Answer {
                     return answer;
                 }
                 if version == Version::V9 {
-                    body["message"] = format!("{}\n", error.reason).into();
+                    let ending = if error.status == 501 { "" } else { "\n" };
+                    body["message"] = format!("{}{ending}", error.reason).into();
                 }
                 if !error.errors.is_empty() {
                     body["errors"] = json!(error.errors);

@@ -233,20 +233,19 @@ impl State {
         let taken = |suffix: &str| {
             owned.iter().any(|(volid, _)| volid.leaf().split('.').next().is_some_and(|stem| stem.ends_with(suffix)))
         };
+        let named = |suffix: &str| match storage.holds_files() {
+            true => format!("{owner}/vm-{owner}{suffix}.{format}"),
+            false => format!("vm-{owner}{suffix}"),
+        };
         let suffix = match disk.content {
-            Content::CloudInit if taken("-cloudinit") => {
-                die!("{}", already_exists(&storage, &format!("vm-{owner}-cloudinit")))
-            }
+            Content::CloudInit if taken("-cloudinit") => die!("{}", already_exists(&storage, &named("-cloudinit"))),
             Content::CloudInit => "-cloudinit".into(),
             _ => (0..=owned.len())
                 .map(|number| format!("-disk-{number}"))
                 .find(|suffix| !taken(suffix))
                 .unwrap_or_default(),
         };
-        let mut name = format!("vm-{owner}{suffix}");
-        if storage.holds_files() {
-            name = format!("{owner}/{name}.{format}");
-        }
+        let mut name = named(&suffix);
         if let Some(base) = base.filter(|_| storage.kind != StorageKind::LvmThin) {
             name = format!("{base}/{name}");
         }

@@ -28,6 +28,10 @@ pub(crate) enum Rule {
     Pattern(&'static str),
     /// What it should look like, and a test of that.
     Format(&'static str, fn(&str) -> bool),
+    /// As `Format`, where Proxmox has a complaint of its own. `{}` in it stands for the value.
+    Worded(&'static str, fn(&str) -> bool),
+    /// An integer that must also pass the rule.
+    Integer(&'static Rule),
     List(&'static Rule),
     Properties(&'static [Table]),
 }
@@ -93,11 +97,11 @@ fn check_range(value: f64, least: f64, most: f64) -> Result<(), String> {
 }
 
 impl Rule {
-    fn check(&self, value: &str, v9: bool) -> Result<(), String> {
+    fn check(&self, name: &str, value: &str, v9: bool) -> Result<(), String> {
         let wrong_type = |kind| format!("type check ('{kind}') failed - got '{value}'");
         let require = |holds: bool, why: &dyn Fn() -> String| if holds { Ok(()) } else { Err(why()) };
         match *self {
-            Self::List(item) => split_list(value).try_for_each(|value| item.check(value, v9)),
+            Self::List(item) => split_list(value).try_for_each(|value| item.check(name, value, v9)),
             _ if value.contains('\0') => Err("type check ('string') failed - got ARRAY".into()),
             Self::Any => Ok(()),
             Self::Text(most) => {
@@ -119,14 +123,21 @@ impl Rule {
                 require(matches(pattern, value), &|| "value does not match the regex pattern".into())
             }
             Self::Format(kind, test) => {
-                require(test(value), &|| format!("invalid format - value does not look like a valid {kind}"))
+                require(test(value), &|| format!("invalid format - value does not look like a valid {kind}\n"))
+            }
+            Self::Worded(complaint, test) => {
+                require(test(value), &|| format!("invalid format - {}\n", complaint.replace("{}", value)))
+            }
+            Self::Integer(rule) => {
+                value.parse::<i64>().map_err(|_| wrong_type("integer"))?;
+                rule.check(name, value, v9)
             }
             Self::Properties(tables) => {
-                let properties = parse_properties(tables, value).map_err(|why| format!("invalid format - {why}"))?;
+                let properties = parse_properties(tables, value).map_err(|why| format!("invalid format - {why}\n"))?;
                 let errors = problems(tables, &properties, v9);
                 require(errors.is_empty(), &|| {
-                    errors.iter().fold("invalid format - format error".into(), |text, (key, why)| {
-                        format!("{text}\n{key}: {why}")
+                    errors.iter().fold("invalid format - format error\n".into(), |text, (key, why)| {
+                        format!("{text}{name}.{key}: {why}\n")
                     })
                 })
             }
@@ -161,7 +172,7 @@ fn parse_properties(tables: &[Table], line: &str) -> Result<Config, String> {
 
 fn problems(tables: &[Table], values: &Config, v9: bool) -> BTreeMap<String, String> {
     let wrong = values.iter().filter_map(|(name, value)| {
-        let why = rule_of(tables, name, v9).map_or(Err(UNKNOWN.into()), |rule| rule.check(value, v9)).err()?;
+        let why = rule_of(tables, name, v9).map_or(Err(UNKNOWN.into()), |rule| rule.check(name, value, v9)).err()?;
         Some((name.clone(), why))
     });
     let missing = fields(tables).filter(|field| field.marks.contains('!') && !values.contains_key(field.name));

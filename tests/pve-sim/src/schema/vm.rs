@@ -61,10 +61,7 @@ const NIC: Table = &[
 
 #[rustfmt::skip]
 const CPU: Table = &[
-    ("cputype*", Format("built-in cputype", |text| super::matches(
-        "custom-.+|host|max|486|athlon|phenom|core2?duo|(kvm|qemu)(32|64)|pentium[23]?|x86-64-v(2|2-AES|3|4)|Opteron_G[1-5]|Conroe|Penryn|KnightsMill\
-         |(Broadwell|Cascadelake|ClearwaterForest|Cooperlake|EPYC|GraniteRapids|Haswell|Icelake|IvyBridge|Nehalem|SandyBridge\
-         |SapphireRapids|SierraForest|Skylake|Westmere|cortex|neoverse)(-[A-Za-z0-9]+)*", text))),
+    ("cputype*", Any),
     ("flags", Pattern(r"[+-][\w.-]+(;[+-][\w.-]+)*")),
     ("hidden", Flag),
     ("hv-vendor-id", Pattern("[a-zA-Z0-9]{1,12}")),

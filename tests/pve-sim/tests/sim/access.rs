@@ -56,7 +56,6 @@ fn pools() {
             if version == Version::V9 { "task unable to create VM 101 - Permission check failed" } else { "task OK" };
         Client::with_token(&sim, &sim.add_token(acl)).expect(&format!(
             r#"POST ~/qemu vmid=100 => 403
-            POST ~/qemu vmid=100 pool=c => 500 pool 'c' does not exist
             POST ~/qemu vmid=100 pool=a name=x => task OK
             POST ~/qemu vmid=101 pool=a tags=x => {with_tags}
             PUT /pools poolid=a vms=100 => 500 update pools failed: VM 100 is already a pool member

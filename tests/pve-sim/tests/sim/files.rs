@@ -36,7 +36,7 @@ fn uploads() {
     expect(&[("a.iso", b"abc"), ("content", b"iso")], "400 …content…missing");
     expect(
         &[("content", b"iso"), ("checksum", b"00"), ("checksum-algorithm", b"md5"), ("a.iso", b"abc")],
-        "400 …requires",
+        "400 …missing property required by 'checksum-algorithm'",
     );
     expect(
         &[("content", b"iso"), ("checksum-algorithm", b"md5"), ("checksum", b"00"), ("a.iso", b"abc")],

@@ -11,6 +11,7 @@ mod formats;
 mod moves;
 mod power;
 mod quorum;
+mod refusals;
 mod vms;
 mod volumes;
 mod wire;

@@ -16,7 +16,7 @@ fn refuses_what_the_real_api_refuses() {
             GET /nodes/pve2/qemu/9000/config => 500 Configuration file 'nodes/pve2/qemu-server/9000.conf' does not exist
             GET /nodes/pve9/qemu => 500 hostname lookup 'pve9' failed
             POST ~/qemu name=a => 400 Parameter verification failed. …vmid…property is missing
-            POST ~/qemu vmid=99 => 400 …minimum value of 100
+            POST ~/qemu vmid=99 => 400 …valid VM ID
             POST ~/qemu vmid=100 name=a_b => 400 …DNS name
             POST ~/qemu vmid=100 onboot=true => 400 …type check ('boolean')
             POST ~/qemu vmid=100 cores=1 cores=2 => 400 …cores

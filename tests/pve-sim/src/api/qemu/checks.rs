@@ -62,6 +62,22 @@ pub fn check_option(call: &Call, key: &str) -> Outcome<()> {
     })
 }
 
+/// The pool that a new VM is to join.
+pub fn check_pool(call: &Call) -> Outcome<()> {
+    call.state().check_pool(call.get("pool")).map_err(|error| ApiError::forbidden(&error.reason))
+}
+
+/// A config write looks for the script before it asks whether the caller is root.
+pub fn check_hookscript(call: &Call) -> Outcome<()> {
+    let Some(volid) = call.get("hookscript").and_then(Volid::parse) else { return Ok(()) };
+    let why = match volid.content() {
+        Ok("snippets") if call.state().file(&call.node, &volid).is_some() => return Ok(()),
+        Ok("snippets") => format!("script '{volid}' does not exist\n"),
+        _ => format!("'{volid}' is not in the snippets directory\n"),
+    };
+    Err(ApiError::parameter("hookscript", why))
+}
+
 pub fn check_bridges(call: &Call, config: &Config) -> Outcome<()> {
     for (key, line) in config.iter().filter(|(key, _)| family(key) == "net") {
         let nic = schema::properties(key, line);

@@ -24,7 +24,8 @@ pub fn clone(call: &Call) -> Outcome {
     if !in_pool && !call.may(&format!("/vms/{newid}"), "VM.Allocate") {
         return Err(ApiError::forbidden(""));
     }
-    let seats = if Plan::of(call, newid)?.source.running { EXCLUSIVE } else { 1 };
+    let seats = if call.located_vm()?.running { EXCLUSIVE } else { 1 };
+    Plan::of(call, newid)?;
     call.fork("qmclone", call.vmid, move |job| {
         let _source = job.lock_file(job.vmid, seats, LATENCY.clone_lock_wait)?;
         let _target = job.lock_file(newid, EXCLUSIVE, LATENCY.clone_lock_wait)?;
@@ -179,8 +180,8 @@ impl Plan {
 }
 
 fn check_destination(call: &Call, target: Option<&str>) -> Outcome<()> {
+    checks::check_pool(call)?;
     let state = call.state();
-    state.check_pool(call.get("pool"))?;
     if let Some(target) = target.filter(|target| state.cluster.node(target).is_none()) {
         die!("no such cluster node '{target}'");
     }

@@ -57,8 +57,9 @@ impl Update {
     fn of(call: &Call) -> Outcome<Self> {
         call.refuse_unless_root(&["skiplock"])?;
         if call.get("force").is_some() && call.get("delete").is_none() {
-            return Err(ApiError::parameter("delete", "missing property - 'force' requires this property"));
+            return Err(ApiError::parameter("delete", "missing property required by 'force'"));
         }
+        checks::check_hookscript(call)?;
         let settings = checks::settings(call)?;
         checks::check_replicable(call, &settings)?;
         let keys = |action| {

@@ -12,13 +12,13 @@ pub fn create(call: &Call) -> Outcome {
     if let Some(name) =
         ["force", "unique"].into_iter().find(|name| call.get(name).is_some() && call.get("archive").is_none())
     {
-        return Err(ApiError::parameter("archive", format!("missing property - '{name}' requires this property")));
+        return Err(ApiError::parameter("archive", format!("missing property required by '{name}'")));
     }
     if let Some(archive) = call.get("archive") {
         die!("volume '{archive}' does not exist");
     }
     call.state().check_quorum()?;
-    call.state().check_pool(call.get("pool"))?;
+    checks::check_pool(call)?;
     call.get("storage").map_or(Ok(()), |storage| call.need_on_storage(storage, "Datastore.AllocateSpace"))?;
     if call.flag("ha-managed") {
         call.need("/", "Sys.Console")?;

@@ -42,9 +42,12 @@ fn check_mapping(call: &Call, key: &str, value: &str) -> Outcome<()> {
     call.need(&path, "Mapping.Use")
 }
 
+fn cpu_type(config: &Config) -> Option<String> {
+    schema::properties("cpu", config.get("cpu")?).remove("cputype")
+}
+
 fn custom_model(config: &Config) -> Option<String> {
-    let cpu = schema::properties("cpu", config.get("cpu")?);
-    cpu.get("cputype")?.strip_prefix("custom-").map(Into::into)
+    cpu_type(config)?.strip_prefix("custom-").map(Into::into)
 }
 
 /// A VM may keep the model that it has, whoever changes its other CPU properties.
@@ -59,11 +62,20 @@ pub fn check_cpu_model(call: &Call, new: &Config, old: Option<&Config>) -> Outco
 
 /// What the schema's tables cannot refuse, as it depends on the cluster or on its minor release.
 pub fn check_known(call: &Call, settings: &Config) -> Outcome<()> {
-    if let Some(name) = custom_model(settings).filter(|name| !call.world.cluster.cpu_models.contains(name)) {
-        return Err(ApiError::parameter("cpu", format!("invalid format - Custom cputype '{name}' not found\n")));
+    if let Some(why) = cpu_type(settings).and_then(|name| cpu_complaint(call, &name)) {
+        return Err(ApiError::parameter("cpu", format!("invalid format - {why}\n")));
     }
     match settings.keys().find(|key| family(key) == "virtiofs") {
         Some(key) if call.release() < (8, 4) => Err(ApiError::parameter(key, schema::UNKNOWN)),
         _ => Ok(()),
+    }
+}
+
+fn cpu_complaint(call: &Call, cpu_type: &str) -> Option<String> {
+    match cpu_type.strip_prefix("custom-") {
+        Some(name) if call.world.cluster.cpu_models.iter().any(|known| known == name) => None,
+        Some(name) => Some(format!("Custom cputype '{name}' not found")),
+        None if schema::is_built_in_cpu(cpu_type) => None,
+        None => Some(format!("Built-in cputype '{cpu_type}' is not defined (missing 'custom-' prefix?)")),
     }
 }

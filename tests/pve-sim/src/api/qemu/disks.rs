@@ -33,8 +33,11 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
         (Some((storage, gib)), _) => {
             let storage = storage.unwrap_or(job.text("storage"));
             match source {
-                Some(source) => import(job, &source, storage, format.as_deref(), made)
-                    .map_err(|error| error.prefixed(&format!("cannot import from '{source}' - ")))?,
+                Some(source) => {
+                    check_import_file(job, &source)?;
+                    import(job, &source, storage, format.as_deref(), made)
+                        .map_err(|error| error.prefixed(&format!("cannot import from '{source}' - ")))?
+                }
                 None => blank(job, key, storage, format.as_deref(), gib, made)?,
             }
         }
@@ -145,6 +148,16 @@ pub fn copy(
     disk.size = size;
     job.state().put_disk(&job.node, &volid, disk)?;
     Ok((volid, size))
+}
+
+/// Proxmox inspects a file to import before it begins, as such a file is not trusted.
+fn check_import_file(job: &Call, source: &str) -> Outcome<()> {
+    let Some(volid) = Volid::parse(source).filter(|volid| volid.content() == Ok("import")) else { return Ok(()) };
+    let state = job.state();
+    if state.file(&job.node, &volid).is_none() {
+        die!("failed to stat '{}'", state.storage(&volid.storage)?.path_of(&volid.name));
+    }
+    Ok(())
 }
 
 fn import(

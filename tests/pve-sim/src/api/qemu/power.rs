@@ -94,7 +94,7 @@ fn boot(job: &Call) -> Outcome<()> {
 
 /// The caller holds the VM's lock, and so holds it for as long as a guest ignores the request.
 fn halt(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
-    if !job.vm()?.running {
+    if !job.located_vm()?.running {
         return job.work(Duration::ZERO);
     }
     if unlocked_vm(job)?.ignores_shutdown && asks_guest {
@@ -150,7 +150,7 @@ pub fn shutdown(call: &Call) -> Outcome {
 }
 
 pub fn reboot(call: &Call) -> Outcome {
-    let vm = call.vm()?;
+    let vm = call.located_vm()?;
     if vm.paused {
         die!("{PAUSED}");
     }
