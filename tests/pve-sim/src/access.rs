@@ -117,8 +117,8 @@ impl Accounts {
         self.tickets.clear();
     }
 
-    /// Returns a ticket and its CSRF token. A valid ticket serves as a password.
-    pub fn log_in(&mut self, user: &str, password: &str) -> Option<(String, String)> {
+    /// Returns the user, a ticket and its CSRF token. A valid ticket serves as a password.
+    pub fn log_in(&mut self, user: &str, password: &str) -> Option<(Arc<Identity>, String, String)> {
         let (expected, holder) = self.users.get(user)?;
         let renews = self.ticket(password).is_some_and(|ticket| ticket.holder.id == user);
         if password != expected && !renews {
@@ -129,7 +129,7 @@ impl Accounts {
         let csrf_token = format!("{now:08X}:{:x}+/{:x}", fastrand::u64(..), fastrand::u64(..));
         let entry = Ticket { holder: holder.clone(), csrf_token: csrf_token.clone(), issued: Instant::now() };
         self.tickets.insert(ticket.clone(), entry);
-        Some((ticket, csrf_token))
+        Some((holder.clone(), ticket, csrf_token))
     }
 
     fn ticket(&self, text: &str) -> Option<&Ticket> {

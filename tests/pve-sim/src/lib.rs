@@ -67,6 +67,7 @@ impl Sim {
         let handle = Handle(Arc::new(world::World::new(options)?));
         let token = handle.add_token(handle.0.cluster.token_acl.clone().unwrap_or_else(|| handle.least_privileges()));
         let certificates = http::Certificates::new(handle.0.api_node())?;
+        handle.0.fingerprint.get_or_init(|| certificates.fingerprint.clone());
         let mut ca_file = tempfile::Builder::new().prefix("pve-sim-ca-").suffix(".pem").tempfile()?;
         ca_file.write_all(certificates.ca_pem.as_bytes())?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;

@@ -10,7 +10,7 @@ use crate::task::Tasks;
 use crate::{Cluster, LATENCY};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -71,6 +71,8 @@ pub(crate) struct World {
     pub cluster: Arc<Cluster>,
     /// What `GET /version` says.
     pub version: Mutex<String>,
+    /// Of the certificate that the API is served with.
+    pub fingerprint: OnceLock<String>,
     state: Mutex<State>,
     pub accounts: Mutex<Accounts>,
     pub tasks: Mutex<Tasks>,
@@ -100,6 +102,7 @@ impl World {
             version: Mutex::new(options.version.latest().into()),
             options,
             cluster,
+            fingerprint: OnceLock::new(),
             state: Mutex::new(state),
             accounts: Mutex::default(),
             tasks: Mutex::default(),

@@ -1,11 +1,12 @@
 //! `/access` and `/cluster`.
 
 use super::{merge, nodes, qemu};
-use crate::TagAccess;
+use crate::access::Identity;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome};
 use crate::locks::hold;
-use crate::model::{Guest, State};
+use crate::model::{Guest, State, split_list};
+use crate::{Grant, TagAccess};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +16,30 @@ pub fn ticket(call: &Call) -> Outcome {
         user => format!("{user}@{}", call.text("realm")),
     };
     let login = hold(&call.world.accounts).log_in(&user, call.text("password"));
-    let (ticket, csrf_token) = login.ok_or(ApiError::new(401, "authentication failure"))?;
-    Ok(json!({"username": user, "ticket": ticket, "CSRFPreventionToken": csrf_token, "cap": {}, "clustername": "sim"}))
+    let (who, ticket, csrf_token) = login.ok_or(ApiError::new(401, "authentication failure"))?;
+    let login =
+        json!({"username": user, "ticket": ticket, "CSRFPreventionToken": csrf_token, "cap": capabilities(&who)});
+    Ok(merge(login, json!({"clustername": who.has("/", "Sys.Audit").then_some("sim")})))
+}
+
+/// The privileges that a user holds anywhere in each part of the web interface.
+fn capabilities(who: &Identity) -> Value {
+    let parts = [
+        ("vms", "/vms /pool", "VM. Permissions."),
+        ("storage", "/storage /pool", "Datastore. Permissions."),
+        ("access", "/access", "User. Group. Permissions."),
+        ("nodes", "/nodes", "Sys. Permissions."),
+        ("sdn", "/sdn", "SDN. Permissions."),
+        ("mapping", "/mapping", "Mapping. Permissions."),
+        ("dc", "", "Sys.Audit Sys.Modify SDN."),
+    ];
+    let held = |roots: &str, prefixes: &str| -> Value {
+        let within = |grant: &&Grant| grant.path == "/" || split_list(roots).any(|root| grant.path.starts_with(root));
+        let privileges = who.acl.iter().filter(within).flat_map(|grant| &grant.privileges);
+        let relevant = privileges.filter(|name| split_list(prefixes).any(|prefix| name.starts_with(prefix)));
+        relevant.map(|name| (name.as_str(), 1)).collect()
+    };
+    parts.into_iter().map(|(part, roots, prefixes)| (part, held(roots, prefixes))).collect()
 }
 
 pub fn permissions(call: &Call) -> Outcome {
@@ -49,14 +72,14 @@ pub fn may_audit(call: &Call, vmid: u32, guest: &Guest) -> bool {
 }
 
 /// The part of a guest's row that comes from pvestatd, and so lags.
-pub fn guest_row(state: &State, vmid: u32, guest: &Guest) -> Value {
+pub fn guest_row(call: &Call, state: &State, vmid: u32, guest: &Guest) -> Value {
     let kind = if guest.container { "lxc" } else { "qemu" };
     let row =
         json!({"id": format!("{kind}/{vmid}"), "type": kind, "vmid": vmid, "node": guest.node, "status": "unknown"});
     match state.listed_stats(vmid, &guest.node) {
         Some(stats) => merge(
-            merge(row, qemu::listing::usage(stats)),
-            json!({"template": u8::from(stats.template), "maxcpu": stats.cpus}),
+            merge(row, qemu::listing::usage(call, stats)),
+            json!({"template": u8::from(stats.template), "maxcpu": stats.cpus, "diskread": 0, "diskwrite": 0}),
         ),
         None => row,
     }
@@ -73,9 +96,11 @@ pub fn resources(call: &Call) -> Outcome {
         let ha = guest.ha.then_some(if guest.running { "started" } else { "stopped" });
         let tags = guest.get("tags").filter(|tags| *tags != " ");
         let fresh = json!({"tags": tags, "lock": guest.get("lock"), "pool": guest.pool.as_ref().filter(sees_pool), "hastate": ha});
-        rows.push(merge(guest_row(&state, vmid, guest), fresh));
+        rows.push(merge(guest_row(call, &state, vmid, guest), fresh));
     }
-    rows.extend(cluster.nodes.iter().filter(|_| wants("node")).map(|node| nodes::row(call, &state, node)));
+    for node in cluster.nodes.iter().filter(|_| wants("node")) {
+        rows.push(merge(nodes::row(call, &state, node), json!({"cgroup-mode": 2})));
+    }
     for storage in cluster
         .storages
         .iter()

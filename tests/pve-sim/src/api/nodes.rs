@@ -33,7 +33,16 @@ pub fn row(call: &Call, state: &State, node: &Node) -> Value {
 pub fn list(call: &Call) -> Outcome {
     let state = call.state();
     // Proxmox's order is arbitrary, so it had better not look sorted.
-    Ok(call.world.cluster.nodes.iter().rev().map(|node| row(call, &state, node)).collect())
+    let nodes = call.world.cluster.nodes.iter().rev();
+    Ok(nodes.map(|node| merge(row(call, &state, node), json!({"ssl_fingerprint": fingerprint(call, node)}))).collect())
+}
+
+/// Only the node that serves the API has a certificate. The others' fingerprints are made up.
+fn fingerprint(call: &Call, node: &Node) -> String {
+    match call.world.fingerprint.get() {
+        Some(real) if node.name == call.world.api_node() => real.clone(),
+        _ => crate::http::fingerprint(node.name.as_bytes()),
+    }
 }
 
 pub fn status(call: &Call) -> Outcome {
@@ -74,7 +83,14 @@ pub fn network(call: &Call) -> Outcome {
     let rows = interfaces.chain([("eno1", "eth")]).filter(|(_, kind)| listed(kind)).map(|(name, kind)| match kind {
         "vnet" => json!({"iface": name, "type": kind, "active": "1"}),
         _ => {
-            json!({"iface": name, "type": kind, "active": 1, "autostart": 1, "method": "manual", "families": ["inet"]})
+            let row = json!({
+                "iface": name, "type": kind, "active": 1, "autostart": 1, "priority": 4,
+                "method": "manual", "method6": "manual", "families": ["inet"],
+            });
+            match kind {
+                "bridge" => merge(row, json!({"bridge_ports": "", "bridge_stp": "off", "bridge_fd": "0"})),
+                _ => row,
+            }
         }
     });
     Ok(rows.collect())

@@ -18,7 +18,7 @@ pub fn read(call: &Call) -> Outcome {
     let (state, pool) = (call.state(), call.get("poolid"));
     state.check_pool(pool)?;
     let members = state.guests().iter().filter(|(_, guest)| guest.pool.as_deref() == pool);
-    let rows = members.map(|(&vmid, guest)| guest_row(&state, vmid, guest));
+    let rows = members.map(|(&vmid, guest)| guest_row(call, &state, vmid, guest));
     let rows: Vec<Value> = rows.filter(|row| call.get("type").is_none_or(|kind| row["type"] == kind)).collect();
     Ok(json!({"poolid": pool, "members": rows}))
 }

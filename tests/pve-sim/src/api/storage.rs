@@ -3,8 +3,8 @@
 use super::merge;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
-use crate::model::{State, Volid, split_list};
-use crate::{LATENCY, Storage};
+use crate::model::{Disk, State, Volid, split_list};
+use crate::{LATENCY, Storage, StorageKind};
 use serde_json::{Value, json};
 
 const READ: &str = "Datastore.Audit|Datastore.AllocateSpace";
@@ -53,11 +53,13 @@ pub fn list(call: &Call) -> Outcome {
             && target.is_none_or(|target| storage.shared() && storage.is_on(target) && storage.is_on(&call.node))
     };
     let (storages, state) = (readable(call), call.state());
-    Ok(storages
-        .into_iter()
-        .filter(wanted)
-        .map(|storage| merge(json!({"storage": storage.name}), usage(&state, &call.node, storage)))
-        .collect())
+    Ok(storages.into_iter().filter(wanted).map(|storage| row(&state, &call.node, storage)).collect())
+}
+
+fn row(state: &State, node: &str, storage: &Storage) -> Value {
+    let fraction = storage.is_on(node).then(|| state.used(node, storage) as f64 / storage.capacity() as f64);
+    let row = merge(json!({"storage": storage.name}), usage(state, node, storage));
+    merge(row, json!({"used_fraction": fraction}))
 }
 
 pub fn status(call: &Call) -> Outcome {
@@ -79,6 +81,18 @@ pub fn check_volume_access(call: &Call, volid: &Volid, for_vm: bool) -> Outcome<
     }
 }
 
+fn disk_row(state: &State, node: &str, storage: &Storage, volid: &Volid, disk: &Disk) -> Value {
+    let mut row = json!({"content": "images", "vmid": volid.owner(), "size": disk.size});
+    if storage.kind != StorageKind::ZfsPool {
+        row["ctime"] = json!(state.written(node, volid));
+    }
+    if storage.holds_files() {
+        row["used"] = json!(disk.data);
+        row["parent"] = json!(volid.base().map(|base| format!("../{base}")));
+    }
+    row
+}
+
 pub fn content(call: &Call) -> Outcome {
     let state = call.state();
     let storage = state.storage_on(&call.node, call.text("storage"))?;
@@ -86,7 +100,7 @@ pub fn content(call: &Call) -> Outcome {
     let mut rows = Vec::new();
     if wants("images") {
         for (volid, disk) in state.disks(&call.node, &storage.name, call.number("vmid")) {
-            rows.push((json!({"content": "images", "vmid": volid.owner(), "size": disk.size}), volid));
+            rows.push((disk_row(&state, &call.node, &storage, &volid, disk), volid));
         }
     }
     for (volid, blob) in state.files(&call.node, &storage.name).into_iter().filter(|_| call.get("vmid").is_none()) {

@@ -5,7 +5,7 @@ mod multipart;
 mod request;
 mod tls;
 
-pub(crate) use tls::Certificates;
+pub(crate) use tls::{Certificates, fingerprint};
 
 use crate::world::World;
 use hyper::server::conn::http1;

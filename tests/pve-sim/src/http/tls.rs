@@ -22,6 +22,11 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(provider)
 }
 
+pub(crate) fn fingerprint(certificate: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, certificate);
+    digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+}
+
 impl Certificates {
     pub fn new(node: &str) -> anyhow::Result<Self> {
         let mut ca = CertificateParams::default();
@@ -40,8 +45,7 @@ impl Certificates {
         let key = KeyPair::generate()?;
         let certificate = leaf.signed_by(&key, &Issuer::new(ca, ca_key))?;
 
-        let digest = ring::digest::digest(&ring::digest::SHA256, certificate.der());
-        let fingerprint = digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":");
+        let fingerprint = fingerprint(certificate.der());
         // Like pveproxy, it sends the node's certificate alone.
         let config = rustls::ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?

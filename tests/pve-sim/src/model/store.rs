@@ -49,6 +49,8 @@ pub(crate) struct NewDisk<'a> {
 pub(super) struct Store {
     /// By owner, then by name.
     disks: BTreeMap<u32, BTreeMap<String, Disk>>,
+    /// When a disk of each name was last written, in seconds since the epoch.
+    written: BTreeMap<String, u64>,
     files: BTreeMap<String, Blob>,
     used: u64,
     full: bool,
@@ -155,6 +157,10 @@ impl State {
         self.store(node, &volid.storage)?.disks.get(&volid.owner()?)?.get(&volid.name)
     }
 
+    pub fn written(&self, node: &str, volid: &Volid) -> Option<u64> {
+        self.store(node, &volid.storage)?.written.get(&volid.name).copied()
+    }
+
     pub fn file(&self, node: &str, volid: &Volid) -> Option<&Blob> {
         self.store(node, &volid.storage)?.files.get(&volid.name)
     }
@@ -180,6 +186,7 @@ impl State {
         self.free(node, volid);
         let (storage, store) = self.store_mut(node, &volid.storage)?;
         store.used = store.used.saturating_add(storage.charge(&disk));
+        store.written.insert(volid.name.clone(), super::epoch_seconds());
         store.disks.entry(volid.owner().unwrap_or(0)).or_default().insert(volid.name.clone(), disk);
         Ok(())
     }

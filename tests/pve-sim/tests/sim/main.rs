@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod devices;
 mod faults;
+mod fields;
 mod files;
 mod formats;
 mod moves;

@@ -9,17 +9,18 @@ use crate::schema;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-pub fn usage(stats: &Stats) -> Value {
-    json!({
+pub fn usage(call: &Call, stats: &Stats) -> Value {
+    let always = json!({
         "name": stats.name, "status": if stats.running { "running" } else { "stopped" }, "uptime": u8::from(stats.running),
-        "maxmem": stats.memory, "maxdisk": stats.disk, "mem": 0, "cpu": 0, "disk": 0, "netin": 0, "netout": 0, "diskread": 0, "diskwrite": 0,
-    })
+        "maxmem": stats.memory, "maxdisk": stats.disk, "mem": 0, "cpu": 0, "disk": 0, "netin": 0, "netout": 0,
+    });
+    merge(always, json!({"memhost": call.is_v9().then_some(0)}))
 }
 
-fn row(vmid: u32, vm: &Guest) -> Value {
+fn row(call: &Call, vmid: u32, vm: &Guest) -> Value {
     let stats = vm.stats(vmid);
     merge(
-        usage(&stats),
+        usage(call, &stats),
         json!({
             "vmid": vmid, "cpus": stats.cpus, "template": stats.template.then_some(1), "tags": vm.get("tags"), "lock": vm.get("lock"),
             "pid": vm.running.then_some(vmid % 30_000 + 1000), "serial": vm.get("serial0").map(|_| 1),
@@ -31,17 +32,34 @@ pub fn list(call: &Call) -> Outcome {
     let state = call.state();
     let visible = state.vms_on(&call.node).filter(|(vmid, vm)| may_audit(call, *vmid, vm));
     // Proxmox's order is arbitrary, so it had better not look sorted.
-    let mut rows: Vec<Value> = visible.map(|(vmid, vm)| row(vmid, vm)).collect();
+    let mut rows: Vec<Value> = visible.map(|(vmid, vm)| row(call, vmid, vm)).collect();
     rows.reverse();
     Ok(rows.into())
 }
 
 pub fn status(call: &Call) -> Outcome {
     let vm = call.vm()?;
-    let row = row(call.vmid, &vm);
+    let row = row(call, call.vmid, &vm);
     let qmpstatus = if vm.paused { json!("paused") } else { row["status"].clone() };
-    let more = json!({"qmpstatus": qmpstatus, "ha": {"managed": u8::from(vm.ha)}});
-    Ok(merge(row, more))
+    let agent = schema::properties("agent", vm.get("agent").unwrap_or_default()).remove("enabled");
+    let more = json!({
+        "qmpstatus": qmpstatus,
+        "ha": {"managed": u8::from(vm.ha)},
+        "agent": (agent.as_deref() == Some("1")).then_some(1),
+        "nics": traffic(call.vmid, &vm),
+    });
+    let mut status = merge(row, more);
+    if let Some(vga) = vm.get("vga") {
+        status["clipboard"] = json!(schema::properties("vga", vga).get("clipboard"));
+    }
+    Ok(status)
+}
+
+/// By tap device, which only a running VM has.
+fn traffic(vmid: u32, vm: &Guest) -> Option<Value> {
+    let cards: Vec<&str> = vm.config.keys().filter_map(|key| key.strip_prefix("net")).collect();
+    let taps = cards.iter().map(|number| (format!("tap{vmid}i{number}"), json!({"netin": 0, "netout": 0})));
+    (vm.running && !cards.is_empty()).then(|| taps.collect())
 }
 
 pub fn agent_interfaces(call: &Call) -> Outcome {
