@@ -14,6 +14,14 @@ pub(crate) fn drives(config: &Config) -> Vec<(String, Drive)> {
     lines.map(|(key, line)| (key.clone(), Drive::parse(line))).collect()
 }
 
+/// A config's drives in the order in which Proxmox walks them: by bus, then by number.
+pub(crate) fn drives_by_bus(config: &Config) -> Vec<(String, Drive)> {
+    let buses = ["ide", "scsi", "virtio", "sata", "efidisk", "tpmstate"];
+    let mut drives = drives(config);
+    drives.sort_by_key(|(key, _)| (buses.iter().position(|bus| *bus == family(key)), key.len()));
+    drives
+}
+
 const UNITS: [(char, u32); 4] = [('T', 40), ('G', 30), ('M', 20), ('K', 10)];
 
 pub(crate) fn parse_size(text: &str) -> Option<u64> {

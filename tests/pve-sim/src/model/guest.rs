@@ -1,6 +1,6 @@
 //! A VM or a container.
 
-use super::{Drive, Volid, drives, family, hash, is_drive, parse_size, split_list};
+use super::{Drive, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
 use crate::MIB;
 use crate::error::{Outcome, die};
 use std::collections::BTreeMap;
@@ -97,9 +97,12 @@ impl Guest {
 
     /// Every volume that it refers to: unused and pending ones too.
     pub fn volumes(&self) -> Vec<Volid> {
-        let lines = self.config.iter().chain(&self.pending).filter(|(key, _)| is_drive(key) || family(key) == "unused");
+        let unused = self.config.iter().filter(|(key, _)| family(key) == "unused").map(|(_, line)| Drive::parse(line));
+        let attached = |config| drives_by_bus(config).into_iter().map(|(_, drive)| drive);
         let mut volumes = Vec::new();
-        for volid in lines.filter_map(|(_, line)| Drive::parse(line).volid()) {
+        for volid in
+            attached(&self.config).chain(unused).chain(attached(&self.pending)).filter_map(|drive| drive.volid())
+        {
             if !volumes.contains(&volid) {
                 volumes.push(volid);
             }

@@ -8,7 +8,7 @@ mod store;
 
 pub use blob::Bytes;
 pub(crate) use blob::{Blob, Intake, hash};
-pub(crate) use drive::{Drive, Volid, drives, format_size, is_drive, parse_size, with_mac};
+pub(crate) use drive::{Drive, Volid, drives, drives_by_bus, format_size, is_drive, parse_size, with_mac};
 pub use guest::Config;
 pub(crate) use guest::{Guest, Stats};
 pub(crate) use state::State;

@@ -57,3 +57,13 @@ fn messages_give_paths_and_commands_in_full() {
         {download} => task failed to verify file: qemu-img: Could not open '/var/lib/vz/import/a.qcow2.tmp_dwnl."
     ));
 }
+
+#[test]
+fn a_templates_disks_are_checked_by_bus() {
+    Client::new(&start()).expect(
+        "POST ~/qemu vmid=100 sata0=Storage:1 scsi0=Storage:1 => task OK
+        POST ~/qemu/100/template => task OK
+        POST ~/qemu/100/clone newid=101 => task OK
+        DELETE ~/qemu/100 => task base volume 'Storage:base-100-disk-1' is still in use",
+    );
+}

@@ -5,7 +5,7 @@ use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::locks::EXCLUSIVE;
-use crate::model::{Config, Guest, drives, epoch_seconds, family, uuid};
+use crate::model::{Config, Guest, drives, drives_by_bus, epoch_seconds, family, uuid};
 
 pub fn create(call: &Call) -> Outcome {
     let vmid = call.vmid;
@@ -87,11 +87,8 @@ fn build(job: &Call, mut config: Config) -> Outcome<()> {
 
 /// The first disk, the first CD-ROM and the first NIC.
 fn default_boot_order(config: &Config) -> String {
-    let mut drives = drives(config);
+    let mut drives = drives_by_bus(config);
     drives.retain(|(key, _)| !matches!(family(key), "efidisk" | "tpmstate"));
-    drives.sort_by_key(|(key, _)| {
-        (["ide", "scsi", "virtio", "sata"].iter().position(|bus| *bus == family(key)), key.len())
-    });
     let first = |cdrom| drives.iter().find(|(_, drive)| drive.is_cdrom() == cdrom).map(|(key, _)| key);
     let devices = [first(false), first(true), config.keys().find(|key| family(key) == "net")];
     boot_order(&devices.into_iter().flatten().cloned().collect::<Vec<_>>())
