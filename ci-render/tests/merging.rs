@@ -64,6 +64,24 @@ fn every_value_means_what_it_meant() {
 }
 
 #[test]
+fn what_only_yaml_1_1_allows_means_what_it_means_to_cloud_init() {
+    for text in [
+        "mine: [[su, -, ops, -c, id], [tar, xf, -]]",
+        "# é\nmine: [é, -,-, {a: -}, &dash -, *dash, !!str -, '-,', a -]\n",
+        "mine: [\"a\"#one\n  , [b]#two\n  ,#three\n  c]",
+        "mine: |\n  no line break follows",
+        "a: &a {x: 1, y: 1}\nb: &b {x: 2, z: 2}\nmine:\n  <<: *a\n  <<: *b\n  z: 3",
+    ] {
+        assert_survives(text);
+    }
+}
+
+#[test]
+fn a_bare_merge_sign_in_a_command_does_not_spoil_the_seed() {
+    assert_eq!(config(&with_user_data("mine: [echo, <<, {a: <<}]"))["mine"], json!(["echo", "<<", {"a": "<<"}]));
+}
+
+#[test]
 fn random_text_survives_as_key_and_as_value() {
     const PIECES: [&str; 30] = [
         "\n", "\n", "\n", " ", "  ", "\t", "\r", "#", ":", "-", "---", "|", "'", "\"", "\\", "$(x)", "{", "*", "0",
@@ -161,6 +179,8 @@ fn what_cannot_be_merged_is_refused_with_its_cause() {
         ("a: 1\nb: 2\na: 3", "line 3: this key is given twice"),
         ("a: 1\n---\nb: 2", "a second document"),
         ("a: 1\nb: [", "line 2"),
+        ("a: [-]\nb: [-, }", "line 2"),
+        (&format!("a: [{}]", "-, ".repeat(300)), "put quotes around"),
         ("a: !vault x", "unsupported tag"),
         ("a: {{ x }}", "put quotes around"),
         ("a: &a [*a]", "inside its own anchor"),

@@ -2,6 +2,8 @@
 //!
 //! Aliases and merge keys are expanded. No error repeats the text, which may hold secrets.
 
+mod dialect;
+
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
@@ -15,7 +17,8 @@ const SCALAR_TAGS: [&str; 7] = ["binary", "bool", "float", "int", "null", "str",
 
 /// `None` for a text without content.
 pub fn read(text: &str) -> Result<Option<Yaml>, String> {
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), line: 1, bytes: 0 };
+    let text = dialect::respell(text)?;
+    let mut reader = Reader { parser: dialect::parser(&text), anchors: HashMap::new(), line: 1, bytes: 0 };
     reader.document().map_err(|cause| format!("line {}: {cause}", reader.line))
 }
 
@@ -83,12 +86,17 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
+    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Yaml, String> {
+        // PyYAML gives up on the whole document at a bare `<<` that is no key.
+        self.node(event, depth).map(|node| if is_merge_key(&node) { Yaml::Text("<<".into()) } else { node })
+    }
+
     fn list(&mut self, depth: usize) -> Result<Yaml, String> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
                 Event::SequenceEnd { .. } => return Ok(Yaml::List(items)),
-                event => items.push(self.node(event, depth)?),
+                event => items.push(self.value(event, depth)?),
             }
         }
     }
@@ -101,17 +109,18 @@ impl<'a> Reader<'a> {
                 event => self.node(event, depth)?,
             };
             let name = key.text().ok_or("a key is a list or a map: put quotes around text that holds { or [")?;
-            if !keys.insert(name.to_owned()) {
+            if !is_merge_key(&key) && !keys.insert(name.to_owned()) {
                 return Err("this key is given twice, and cloud-init would drop the first: join the two".into());
             }
             let event = self.next()?;
-            match self.node(event, depth)? {
-                value if key != Yaml::Bare("<<".into()) => entries.push((key, value)),
-                Yaml::List(maps) => inherited = maps,
-                map => inherited = vec![map],
+            // The first map of a list wins, but the last `<<` of several.
+            match self.value(event, depth)? {
+                value if !is_merge_key(&key) => entries.push((key, value)),
+                Yaml::List(maps) => inherited.extend(maps.into_iter().rev()),
+                map => inherited.push(map),
             }
         }
-        for map in inherited {
+        for map in inherited.into_iter().rev() {
             let Yaml::Map(more) = map else { return Err("`<<` takes a map or a list of maps".into()) };
             entries.extend(more.into_iter().filter(|(key, _)| keys.insert(key.text().unwrap_or_default().into())));
         }
@@ -134,6 +143,10 @@ impl<'a> Reader<'a> {
         let inner = node.entries().iter().flat_map(|(key, value)| [key, value]);
         node.items().iter().chain(inner).try_for_each(|child| self.spend_on_copy(child, depth + 1))
     }
+}
+
+fn is_merge_key(node: &Yaml) -> bool {
+    matches!(node, Yaml::Bare(text) if text == "<<")
 }
 
 fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<Yaml, String> {
