@@ -2,12 +2,15 @@
 
 mod disks;
 mod k3s;
+mod known_keys;
 mod merge;
+mod other_formats;
 mod part;
 mod passwords;
 mod qfence;
 mod user_data;
 mod users_own;
+mod without_effect;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
@@ -51,6 +54,9 @@ fn main() -> ExitCode {
             return Ok(());
         }
         let rendered = render(record)?;
+        for note in without_effect::notes(record) {
+            record.status.add_note(note);
+        }
         if let Some(folder) = cli.out_dir.as_ref().filter(|_| !record.status.dry_run) {
             let macs: Vec<_> = record.nics.iter().map(|nic| nic.mac.clone()).collect();
             let folder = folder.join(record.name()?);

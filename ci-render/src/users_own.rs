@@ -4,7 +4,7 @@ use pvepipe_record::{Code, Failure};
 use pvepipe_seed::read_yaml;
 use pvepipe_seed::yaml::Yaml;
 
-use crate::passwords;
+use crate::{other_formats, passwords};
 
 pub enum UsersOwn {
     /// Always a map.
@@ -12,42 +12,48 @@ pub enum UsersOwn {
     Script(String),
 }
 
-/// How cloud-init's other formats start. Most would pass for a YAML comment.
-const OTHER_FORMATS: [(&str, &str); 8] = [
-    ("## template:", "a Jinja template"),
-    ("#cloud-boothook", "a boothook"),
-    ("#cloud-config-archive", "a cloud-config archive"),
-    ("#cloud-config-jsonp", "a JSON patch"),
-    ("#include", "an include file"),
-    ("#part-handler", "a part handler"),
-    ("content-type:", "a MIME archive"),
-    ("mime-version:", "a MIME archive"),
-];
-
 pub fn read(text: &str) -> Result<UsersOwn, Failure> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let start = text.trim_start();
+    if let Some(format) = other_formats::by_first_line(start) {
+        return Err(other_format(format));
+    }
     if start.starts_with("#!") {
         return Ok(UsersOwn::Script(start.into()));
     }
-    let first_line = start.lines().next().unwrap_or_default().to_ascii_lowercase();
-    if let Some((_, format)) = OTHER_FORMATS.iter().find(|(header, _)| first_line.starts_with(header)) {
-        return Err(refusal(format!("is {format}, which cannot be merged"), "give a cloud-config or a #! script"));
-    }
-    match read_yaml::read(&text).map_err(|cause| refusal(cause, "correct the YAML"))? {
+    let unreadable = |cause| match other_formats::by_first_document(&text) {
+        Some(format) => other_format(format),
+        None => refusal(cause, "correct the YAML"),
+    };
+    match read_yaml::read(&text).map_err(unreadable)? {
         None => Ok(UsersOwn::Config(Yaml::Map(Vec::new()))),
-        Some(config @ Yaml::Map(_)) => match passwords::first_in_plain_text(&config) {
-            None => Ok(UsersOwn::Config(config)),
-            Some(place) => Err(refusal(
-                format!("`{place}` holds a password in plain text, which anyone with the seed could read"),
-                "put a hash from `openssl passwd -6` in cloud_init.password_hash, or in a user's `hashed_passwd`",
-            )),
-        },
+        Some(config @ Yaml::Map(_)) => check(&config).map(|()| UsersOwn::Config(config)),
         Some(_) => Err(refusal(
             "is neither a cloud-config with keys nor a #! script",
             "give the text itself, not a file's name or base64, as in \"packages: [nginx]\"",
         )),
     }
+}
+
+fn check(config: &Yaml) -> Result<(), Failure> {
+    if let Some(format) = other_formats::by_keys(config) {
+        return Err(other_format(format));
+    }
+    match passwords::first_in_plain_text(config) {
+        None => Ok(()),
+        Some(place) => Err(refusal(
+            format!("`{place}` holds a password in plain text, which anyone with the seed could read"),
+            "put a hash from `openssl passwd -6` in cloud_init.password_hash, or in a user's `hashed_passwd`",
+        )),
+    }
+}
+
+fn other_format(format: &str) -> Failure {
+    refusal(
+        format!("is {format}, which cannot be merged into a cloud-config"),
+        "give a cloud-config or a #! script; to deliver this file as it is, leave `user_data` out and clone a template \
+         that names it: qm set TEMPLATE --cicustom user=STORAGE:snippets/FILE",
+    )
 }
 
 pub fn refusal(cause: impl std::fmt::Display, hint: impl Into<String>) -> Failure {
