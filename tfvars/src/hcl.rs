@@ -8,6 +8,7 @@ use hcl_edit::template::{Element, HeredocTemplate, Template};
 use serde_json::{Map, Value};
 
 use crate::convert::{number, to_number, to_text};
+use crate::heredoc::{shield, unshield};
 use crate::sources::Entry;
 use crate::text::{Flaw, line_at};
 
@@ -21,7 +22,8 @@ pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {
         let cause = format!("more than {MAX_PAIRS} of `=` and `:` in one file: split it");
         return Err(Flaw::at(line_at(text.as_bytes(), offset), cause));
     }
-    let body = parser::parse_body(text).map_err(|error| syntax_flaw(&error))?;
+    let (body, text) = parse(text, parser::parse_body)?;
+    let text = text.as_str();
     let (mut line, mut counted) = (1, 0);
     let entry = |structure: &Structure| {
         let start = structure.span().map_or(counted, |span| span.start.max(counted));
@@ -45,9 +47,20 @@ pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {
 
 /// A value from `-var` or the environment.
 pub fn value(text: &str) -> Result<Value, String> {
-    let text = text.trim();
-    let expression = parser::parse_expr(text).map_err(|error| syntax_flaw(&error).cause)?;
-    Evaluator { text }.value(&expression)
+    let (expression, text) = parse(text.trim(), parser::parse_expr).map_err(|flaw| flaw.cause)?;
+    Evaluator { text: &text }.value(&expression)
+}
+
+/// Also gives the text that the result's spans refer to.
+fn parse<T>(text: &str, parser: fn(&str) -> Result<T, parser::Error>) -> Result<(T, String), Flaw> {
+    let error = match parser(text) {
+        Ok(parsed) => return Ok((parsed, text.into())),
+        Err(error) => error,
+    };
+    // A heredoc may have been ended too early.
+    let shielded = shield(text).ok_or_else(|| syntax_flaw(&error))?;
+    let parsed = parser(&shielded).map_err(|error| syntax_flaw(&error))?;
+    Ok((parsed, shielded))
 }
 
 /// The parser's own message quotes the line, which may hold the token.
@@ -123,7 +136,7 @@ impl Evaluator<'_> {
         // It also lets a line of spaces alone set the indentation, so take the text as written and indent it here.
         match self.source(expression).strip_prefix("<<-") {
             Some(rest) => Ok(dedent(value(&format!("<<{rest}"))?.as_str().unwrap_or_default())),
-            None => Ok(text),
+            None => Ok(unshield(&text)),
         }
     }
 

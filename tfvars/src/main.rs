@@ -3,6 +3,7 @@
 mod convert;
 mod formats;
 mod hcl;
+mod heredoc;
 mod json;
 mod print;
 mod resolve;

@@ -50,6 +50,10 @@ fn values_are_converted_as_opentofu_does() {
         ("string", "<<EOT\n a\\n $HOME\n  EOT", json!(" a\\n $HOME\n")),
         ("string", "<<-EOT\n    a\n  \n      b $${c}\n    EOT", json!("a\n  \n  b ${c}\n")),
         ("string", "<<EOT\nEOT", json!("")),
+        ("string", "<<EOT\na\nEOT x\nEOT", json!("a\nEOT x\n")),
+        ("string", "<<-EOT\n  EOT.\n    EOT # b\n  EOT", json!("EOT.\n  EOT # b\n")),
+        ("list(string)", "[ # <<A\n<<B\nc <<A\nB c\nB\n]", json!(["c <<A\nB c\n"])),
+        ("list(string)", "[<<EOT\na\nEOT]", json!(["a\n"])),
         ("bool", r#""1""#, json!(true)),
         ("bool", r#""false""#, json!(false)),
         ("list(number)", r#"[1, "2",]"#, json!([1, 2])),
@@ -138,4 +142,11 @@ fn the_including_schema_wins_and_is_described() {
     assert!(run.stdout.ends_with("  b  list(string)  required\n  a  number        2\n      Two.\n"), "{run:?}");
     let circle = folder.write("base", r#"{"include": ["schema"]}"#).run(&[]);
     assert!(circle.status == Some(2) && circle.stderr.contains("circle"), "{circle:?}");
+}
+
+#[test]
+fn a_heredoc_ends_only_at_its_marker_alone() {
+    let folder = Folder::new(json!({"x": {"type": "list(string)"}}));
+    assert_eq!(folder.run(&["--var", "x=[<<EOT\na\nEOT b\nEOT\n]"]).values()["x"], json!(["a\nEOT b\n"]));
+    one("string", "<<EOT\na\nEOT b\nEOT\ny = 'c'").refused(&["terraform.tfvars:5: error", "double quotes"]);
 }
