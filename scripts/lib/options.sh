@@ -114,9 +114,22 @@ check_usage() {
   fi
 }
 
+# OpenTofu adds these to its command line, so a -var-file or a -target in them is easily taken to be in force.
+warn_of_tofu_arguments() {
+  local name tofu_verb=${verb//[!A-Za-z0-9]/_}
+  case $verb in
+    replace | restart) tofu_verb=apply ;;
+  esac
+  for name in TF_CLI_ARGS "TF_CLI_ARGS_$tofu_verb"; do
+    # The value may hold a secret, so it is never shown.
+    [[ -z ${!name-} ]] || say "warning: $name is set, but pvepipe does not read it: give its options on the command line"
+  done
+}
+
 # Sets $variables_json and $var_NAME, and exports the connection variables. No value is put in an argument list.
 read_variables() {
   local script
+  warn_of_tofu_arguments
   script=$(tfvars "$flow_dir/variables.json" --library "$flows" --shell "${verbosity[@]}" \
     --arguments <(printf '%s\0' "${assignments[@]}")) || exit 1
   eval "$script"

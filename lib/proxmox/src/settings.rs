@@ -28,11 +28,36 @@ pub enum Trust {
     Anyone,
 }
 
+/// What the bpg and Telmate providers also take an endpoint from.
+const UNREAD_ENDPOINTS: &[&str] = &["PM_VE_ENDPOINT", "PM_API_URL"];
+/// The same for credentials.
+const UNREAD_CREDENTIALS: &[&str] = &[
+    "PROXMOX_VE_AUTH_TICKET",
+    "PROXMOX_VE_CSRF_PREVENTION_TOKEN",
+    "PROXMOX_VE_OTP",
+    "PM_VE_API_TOKEN",
+    "PM_VE_AUTH_TICKET",
+    "PM_VE_CSRF_PREVENTION_TOKEN",
+    "PM_VE_OTP",
+    "PM_VE_USERNAME",
+    "PM_VE_PASSWORD",
+    "PM_API_TOKEN_ID",
+    "PM_API_TOKEN_SECRET",
+    "PM_USER",
+    "PM_PASS",
+];
+
 impl Settings {
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
         let text = |name: &str| variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        let address = text("PROXMOX_VE_ENDPOINT")
-            .ok_or("PROXMOX_VE_ENDPOINT is not set: export PROXMOX_VE_ENDPOINT=https://HOST:8006")?;
+        let missing = |message: &str, unread: &[&[&str]]| {
+            let set: Vec<_> = unread.concat().into_iter().filter(|name| text(name).is_some()).collect();
+            if set.is_empty() { message.into() } else { format!("{message} (set, but not read: {})", set.join(", ")) }
+        };
+        let address = text("PROXMOX_VE_ENDPOINT").ok_or_else(|| {
+            let message = "PROXMOX_VE_ENDPOINT is not set: export PROXMOX_VE_ENDPOINT=https://HOST:8006";
+            missing(message, &[UNREAD_ENDPOINTS, UNREAD_CREDENTIALS])
+        })?;
         let password = variable("PROXMOX_VE_PASSWORD").filter(|password| !password.is_empty());
         let credentials = match (text("PROXMOX_VE_API_TOKEN"), text("PROXMOX_VE_USERNAME"), password) {
             (Some(token), ..) => Credentials::Token(bare_token(&token)?.into()),
@@ -41,9 +66,9 @@ impl Settings {
             }
             (None, Some(_), Some(_)) => return Err("PROXMOX_VE_USERNAME needs its realm, as in root@pam".into()),
             _ => {
-                return Err("no credentials: export PROXMOX_VE_API_TOKEN='USER@REALM!ID=SECRET', or \
-                             PROXMOX_VE_USERNAME and PROXMOX_VE_PASSWORD"
-                    .into());
+                let message = "no credentials: export PROXMOX_VE_API_TOKEN='USER@REALM!ID=SECRET', or \
+                               PROXMOX_VE_USERNAME and PROXMOX_VE_PASSWORD";
+                return Err(missing(message, &[UNREAD_CREDENTIALS]));
             }
         };
         let insecure = match text("PROXMOX_VE_INSECURE").unwrap_or_default().to_ascii_lowercase().as_str() {
@@ -119,6 +144,22 @@ mod tests {
         for typed in ["0f-11", "ops@pve=0f-11", "ops@pve!ci=0f-11 x"] {
             let message = read(&[("PROXMOX_VE_API_TOKEN", typed)]).err().unwrap();
             assert!(message.contains("USER@REALM!ID=SECRET") && !message.contains("0f-11"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_missing_setting_names_what_was_set_in_its_place() {
+        for (missing, unread) in [
+            ("PROXMOX_VE_ENDPOINT", "PM_VE_ENDPOINT"),
+            ("PROXMOX_VE_ENDPOINT", "PM_API_URL"),
+            ("PROXMOX_VE_API_TOKEN", "PM_VE_API_TOKEN"),
+            ("PROXMOX_VE_API_TOKEN", "PROXMOX_VE_AUTH_TICKET"),
+            ("PROXMOX_VE_API_TOKEN", "PROXMOX_VE_OTP"),
+        ] {
+            let message = read(&[(missing, ""), (unread, "s3cret")]).err().unwrap();
+            assert!(message.contains(missing) && message.contains(unread) && !message.contains("s3cret"), "{message}");
+            assert!(!read(&[(missing, "")]).err().unwrap().contains(unread));
+            assert!(read(&[(unread, "s3cret")]).is_ok());
         }
     }
 

@@ -363,3 +363,25 @@ fn the_example_health_hook_wants_a_ready_voter_and_whole_volumes() {
         assert_eq!(run.status, status, "{state} {run:?}");
     }
 }
+
+#[test]
+fn opentofus_extra_arguments_are_said_to_be_ignored() {
+    let shell = Shell::installed();
+    for (variable, verb) in [("TF_CLI_ARGS", "records"), ("TF_CLI_ARGS_plan", "plan"), ("TF_CLI_ARGS_apply", "replace")]
+    {
+        let run = shell.run(&format!("{variable}=-var=token=s3cret pvepipe k3s {verb}"));
+        run.ok();
+        assert!(run.stderr.contains(&format!("warning: {variable} is")) && !run.stderr.contains("s3cret"), "{run:?}");
+    }
+    let run = shell.run("TF_CLI_ARGS= TF_CLI_ARGS_init=-upgrade pvepipe k3s plan");
+    assert!(!run.stderr.contains("TF_CLI_ARGS"), "{run:?}");
+}
+
+#[test]
+fn a_note_on_user_data_reaches_the_plan() {
+    let record =
+        r#"{"name": "a", "node": "pve1", "template": 9000, "cloud_init": {"user_data": "network: {version: 2}"}}"#;
+    let run = Shell::installed().run(&format!("echo '{record}' | pvepipe vms plan"));
+    run.ok();
+    assert!(run.stderr.contains("note: user_data: `network`") && run.stderr.contains("`nics`"), "{run:?}");
+}
