@@ -23,7 +23,7 @@ pub fn read(text: &str) -> Result<UsersOwn, Failure> {
     }
     let unreadable = |cause| match other_formats::by_first_document(&text) {
         Some(format) => other_format(format),
-        None => refusal(cause, "correct the YAML"),
+        None => refusal(cause, syntax_hint(&text)),
     };
     match read_yaml::read(&text).map_err(unreadable)? {
         None => Ok(UsersOwn::Config(Yaml::Map(Vec::new()))),
@@ -32,6 +32,19 @@ pub fn read(text: &str) -> Result<UsersOwn, Failure> {
             "is neither a cloud-config with keys nor a #! script",
             "give the text itself, not a file's name or base64, as in \"packages: [nginx]\"",
         )),
+    }
+}
+
+/// Pasted text brings flaws that cannot be seen, and that the parser does not name.
+fn syntax_hint(text: &str) -> &'static str {
+    if text.trim_start().starts_with("```") {
+        "take out the ``` lines around the YAML"
+    } else if text.contains('\u{a0}') {
+        "correct the YAML; it holds a no-break space, which YAML does not take for a space"
+    } else if text.contains("\n\t") {
+        "correct the YAML, and indent it with spaces, not tabs"
+    } else {
+        "correct the YAML"
     }
 }
 
