@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 use clap::Parser;
-use pve_sim::{Cluster, IMAGE_DATA_BYTES, LATENCY, Options, Sim, Version};
+use pve_sim::{Cluster, Effect, Fault, IMAGE_DATA_BYTES, LATENCY, Options, Sim, Version};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,9 @@ struct Arguments {
     /// At exit, write snapshot.json, events.json and each small ISO (as NODE/STORAGE/iso/NAME) there
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
+    /// What is written to this folder shows among the snippets of `local` on pve1
+    #[arg(long, value_name = "DIR")]
+    snippets: Option<PathBuf>,
     /// Print the table of latencies as JSON, and exit
     #[arg(long, exclusive = true)]
     print_latency: bool,
@@ -68,6 +71,9 @@ fn run(arguments: Arguments) -> Result<u8> {
         log: arguments.log,
         ..Options::default()
     })?;
+    if let Some(folder) = arguments.snippets {
+        show_snippets(&sim, folder);
+    }
     let mut env = sim.env();
     env.push(("PVE_SIM_CA_FILE", sim.ca_file().display().to_string()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -82,6 +88,17 @@ fn run(arguments: Arguments) -> Result<u8> {
         dump(&sim, folder).with_context(|| format!("cannot dump to {}", folder.display()))?;
     }
     Ok(status)
+}
+
+fn show_snippets(sim: &Sim, folder: PathBuf) {
+    let look = Effect::before(move |sim, _| {
+        for file in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if let Ok(bytes) = std::fs::read(file.path()) {
+                sim.add_file("pve1", &format!("local:snippets/{}", file.file_name().display()), &bytes);
+            }
+        }
+    });
+    sim.inject(Fault::on("GET", "/nodes/pve1/storage/local/content", look).always());
 }
 
 struct Signals {
