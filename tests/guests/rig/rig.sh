@@ -69,7 +69,7 @@ rig_prepare() {
     [ -z "${RIG_DIR:-}" ] || return 0
     [ "$(id -u)" = 0 ] || rig_fail "the guest rig needs root, for its namespaces and its image"
     "$rig_here/install" qemu-system-x86 qemu-utils mmdebstrap dnsmasq-base fdisk e2fsprogs apt-utils iproute2 \
-        openssh-client python3 jq
+        openssh-client python3 jq genisoimage
     mkdir -p "$rig_www/debian/$rig_suite"
     {
         flock 9

@@ -11,12 +11,13 @@ def drives:
 
 def boot_slot: (.boot // "" | capture("order=(?<slot>[a-z0-9]+)").slot) // .bootdisk;
 
-# From pve-sim's snapshot, one line a drive: SLOT iso PATH, or SLOT root|blank BYTES.
+# From pve-sim's snapshot, one line a drive: SLOT iso PATH, SLOT cloudinit, or SLOT root|blank BYTES.
 def media($name):
     (.vms[] | select(.config.name == $name)) as $vm
     | ($vm.config | drives) as $drive
     | first(.files[], .volumes[] | select(.volid == $drive.volid and (.node // $vm.node) == $vm.node))
-    | if $drive.media == "cdrom" then "\($drive.slot) iso \(.node // "shared")/\(.storage)/\(.volid | split(":")[1])"
+    | if .content == "cloud_init" then "\($drive.slot) cloudinit"
+      elif $drive.media == "cdrom" then "\($drive.slot) iso \(.node // "shared")/\(.storage)/\(.volid | split(":")[1])"
       elif $drive.slot == ($vm.config | boot_slot) then "\($drive.slot) root \(.size)"
       else "\($drive.slot) blank \(.size)" end;
 

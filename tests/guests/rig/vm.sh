@@ -11,10 +11,28 @@ rig_define() {
     while read -r slot kind source; do
         case $kind in
         iso) cp "$dump/$source" "$vm/$slot.iso" ;;
+        cloudinit) rig_cloud_init_drive "$vm" "$slot" ;;
         root) qemu-img create -q -f qcow2 -F qcow2 -b "$rig_image" "$vm/$slot.qcow2" "$source" ;;
         blank) qemu-img create -q -f qcow2 "$vm/$slot.qcow2" "$source" ;;
         esac
     done <"$vm/media"
+}
+
+# rig_cloud_init_drive FOLDER SLOT: fills Proxmox's own drive. The node's resolver is $rig_host, and its snippets are in
+# $rig_dir/snippets.
+rig_cloud_init_drive() {
+    local files=$1/drive file snippet
+    from_config() { jq -r -L "$rig_here" --arg resolver "$rig_host" "include \"drive\"; $1" "$files/../config.json"; }
+    mkdir -p "$files"
+    from_config user_data >"$files/user-data"
+    # shellcheck disable=SC2016 # The variable is jq's.
+    from_config 'network_config($resolver)' >"$files/network-config"
+    : >"$files/vendor-data"
+    : >"$files/meta-data"
+    while read -r file snippet; do cp "$rig_dir/snippets/$snippet" "$files/$file"; done < <(from_config snippets)
+    [ -s "$files/meta-data" ] ||
+        echo "instance-id: $(cat "$files"/{user-data,network-config} | sha1sum | cut -c1-40)" >"$files/meta-data"
+    genisoimage -quiet -J -R -V cidata -o "$1/$2.iso" "$files"
 }
 
 # rig_edit NAME JQ_FILTER: changes the VM's config.
