@@ -89,7 +89,13 @@ fn block(
 /// What somebody who is about to say yes to a replace must know.
 fn losses(record: &Record, style: Style) -> String {
     let wiped = record.disks.iter().filter(|disk| disk.wipe_on_replace).filter_map(|disk| disk.interface);
-    let others: String = wiped.map(|slot| format!(" and {slot}")).collect();
+    let is_foreign =
+        |slot: &String| record.status.notes.iter().any(|note| note.is(Note::FOREIGN_DISK) && note.setting == *slot);
+    let others: String = wiped
+        .map(|slot| slot.to_string())
+        .filter(|slot| !is_foreign(slot))
+        .map(|slot| format!(" and {slot}"))
+        .collect();
     format!("    {} loses what is on its root disk{others}", style.paint(Colour::Red, "-"))
 }
 

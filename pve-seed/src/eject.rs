@@ -20,7 +20,7 @@ pub fn eject_if_served(record: &mut Record) {
     if seed::has_served(record)
         && let Err(error) = untie(record)
     {
-        record.status.add_note(Note::new("seed", format!("was not ejected: {}", error.failure)));
+        record.status.add_note(Note::new("seed", format!("could not be ejected and removed: {}", error.failure)));
     }
 }
 

@@ -201,7 +201,7 @@ pub struct Note {
     pub effect: Option<Effect>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hint: Option<String>,
-    /// A stable name, on a note that scripts and reports pick out: `tied_to_node`.
+    /// A stable name, on a note that scripts and reports pick out: `tied_to_node` or `foreign_disk`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub code: Option<String>,
 }
@@ -209,6 +209,8 @@ pub struct Note {
 impl Note {
     /// The VM's seed is on a storage that only its node has.
     pub const TIED_TO_NODE: &str = "tied_to_node";
+    /// The slot holds another VM's volume or a host's device.
+    pub const FOREIGN_DISK: &str = "foreign_disk";
 
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)

@@ -77,7 +77,7 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
 pub fn foreign_notes(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Note>, Failure> {
     let note = |(what, placed): (String, Placed)| {
         let note = Note::new(placed.slot, format!("holds {what}, which is never changed or replaced"));
-        note.hint("for a disk of the VM's own, give the record's disk another `interface`")
+        note.hint("for a disk of the VM's own, give the record's disk another `interface`").code(Note::FOREIGN_DISK)
     };
     Ok(foreign(record, vm, mark)?.into_iter().map(note).collect())
 }

@@ -12,7 +12,7 @@ pub fn of_vm(vm: &Vm, is_in_ha: bool) -> Step {
     let (mut going, mut notes) = (Vec::new(), Vec::new());
     for (key, drive) in attached.chain(detached) {
         match drive.foreign_to(vm.vmid) {
-            Some(what) => notes.push(Note::new(key, format!("holds {what}, which stays"))),
+            Some(what) => notes.push(Note::new(key, format!("holds {what}, which stays")).code(Note::FOREIGN_DISK)),
             None => going.push(format!("{key} ({})", drive.0.get("size").unwrap_or(drive.volume()))),
         }
     }

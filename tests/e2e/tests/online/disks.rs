@@ -134,7 +134,9 @@ fn a_size_that_the_config_understates_is_corrected() {
         let volume = format!("local-lvm:vm-{vmid}-disk-0");
         vm.config.insert("scsi0".into(), format!("{volume},size=2G"));
         lab.add_vm("pve1", vmid, json!(vm.config), false);
-        lab.add_vm("pve1", 300, json!({"scsi0": format!("{volume},size={real_gib}G")}), false);
+        lab.add_vm("pve1", 300, json!({"scsi0": volume}), false);
+        lab.admin("PUT", "/nodes/pve1/qemu/300/resize", json!({"disk": "scsi0", "size": format!("{real_gib}G")}))
+            .unwrap();
         lab.apply(&web(json!({"disks": [{"size_gib": 10}]}))).ok();
         assert!(lab.config("web1")["scsi0"].ends_with(&format!("size={real_gib}G")), "{:?}", lab.config("web1"));
     }

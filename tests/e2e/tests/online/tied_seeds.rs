@@ -1,5 +1,6 @@
 //! A seed on unshared storage ties its VM to the node. It goes unasked only after a first boot that the run itself saw.
 
+use pve_sim::{Effect, Fault};
 use pvepipe_e2e::Lab;
 use serde_json::json;
 
@@ -93,6 +94,9 @@ fn the_seed_stays_when_asked_when_it_acts_at_every_boot_and_unless_cloud_init_ha
 #[test]
 fn a_seed_that_will_not_come_out_does_not_fail_the_run() {
     let lab = lab_whose_guests_say("done");
-    let protected = with(web(user_data("htop")), json!({"ssh_endpoint": "guest:22", "options": {"protection": 1}}));
-    lab.pipe(&protected, "pvepipe vms apply -wait").ok().notes_that("seed", "was not ejected");
+    let refusal = Effect::refuse(403, "Permission check failed");
+    lab.inject(Fault::on("PUT", "*/config", refusal).with_param("scsi30", "none,media=cdrom"));
+    let record = with(web(user_data("htop")), json!({"ssh_endpoint": "guest:22"}));
+    let run = lab.pipe(&record, "pvepipe vms apply -wait").ok().notes_that("seed", "could not be ejected");
+    run.notes_that("seed", "cannot migrate");
 }
