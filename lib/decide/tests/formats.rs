@@ -63,3 +63,21 @@ fn file_names_of_version_1() {
     assert!(is_image("base.qcow2", 1) && is_image("base.pvepipe-4096-000000ff.raw", 4096));
     assert!(!is_image("base.pvepipe-4096-000000ff.raw", 4095) && !is_image("base2.qcow2", 1));
 }
+
+#[test]
+fn a_mark_keeps_the_size_and_the_volumes_of_a_replace() {
+    let line = "pvepipe:1 stack=s name=n vmid=100 phase=done size=32212254720 kept=a:vm-100-disk-0,a:vm-100-disk-2";
+    let mark = Mark::find(line, 100).unwrap().unwrap();
+    assert_eq!((mark.size, mark.kept.len(), mark.to_string()), (Some(30 << 30), 2, line.into()));
+}
+
+#[test]
+fn an_images_own_copy_is_named_for_its_source_and_is_not_the_plain_one() {
+    let image = db1().image.unwrap();
+    assert_eq!(image.own_copy(&image.source_hash()).volume(), "local:import/base.pvepipe-1bca2109133d.qcow2");
+    for name in ["base.pvepipe-123456789012.qcow2", "base.pvepipe-1bca2109133d.pvepipe-4096-000000ff.raw"] {
+        let volume = format!("local:import/{name}");
+        assert!(file_names::own_copy_in(&image, &volume).is_some() && !file_names::is_image(&image, &volume, None));
+    }
+    assert_eq!(file_names::own_copy_in(&image, "local:import/base.pvepipe-123456789012-000000ff.qcow2"), None);
+}
