@@ -249,11 +249,15 @@ impl<'a> Rehearsal<'a> {
             Ok(()) => cluster.stock(&node, image, digest.as_deref(), Age::Any)?,
             Err(problem) => return cluster.require_imports().and(Err(problem.into())),
         };
-        if !matches!(stock, Stock::Missing | Stock::NameTaken) {
+        if matches!(stock, Stock::Known(_) | Stock::Assumed(_)) {
+            return Ok(());
+        }
+        // Verifying a file takes the same privilege as storing one.
+        self.needs.privilege(format!("/storage/{}", image.storage()), "Datastore.AllocateTemplate");
+        if matches!(stock, Stock::Unverified(_)) {
             return Ok(());
         }
         self.note(cluster.require_imports());
-        self.needs.privilege(format!("/storage/{}", image.storage()), "Datastore.AllocateTemplate");
         self.needs.space.push((image.storage().into(), 0));
         Ok(pvepipe_fetch::check_source(image)?)
     }

@@ -118,9 +118,15 @@ fn report(record: &mut Record, node: &str, image: &Image, Stored { progress, sto
         record.status.add_note(Note::new("image", message).hint("to choose its name yourself, set image.file_name"));
     }
     let will_be_built = record.name.is_some() && record.status.phase.is_none_or(|phase| phase == Phase::New);
-    if matches!(stock, Stock::Assumed(_)) && will_be_built {
-        let message = format!("{name} is on {storage} already, and is taken to be this image");
-        let hint = "to be sure, set image.checksum; if it is another image, set image.file_name";
-        record.status.add_note(Note::new("image", message).hint(hint));
-    }
+    let note = |what: &str| Note::new("image", format!("{name} is on {storage} already, and {what}"));
+    let note = match stock {
+        Stock::Assumed(_) if image.checksum.is_some() => {
+            note("is used unverified, as this machine lacks the file").hint("run this where the file is, to be sure")
+        }
+        Stock::Assumed(_) if will_be_built => note("is taken to be this image")
+            .hint("to be sure, set image.checksum; if it is another image, set image.file_name"),
+        Stock::Unverified(_) if record.status.dry_run => note("will be verified, and transferred anew if it differs"),
+        _ => return,
+    };
+    record.status.add_note(note);
 }

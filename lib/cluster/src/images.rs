@@ -3,6 +3,7 @@
 //! A file's name says little: publishers call every release `disk.qcow2`. So a file under the plain name is used only
 //! while nothing speaks against it. Otherwise the image gets a copy of its own, named for its digest or its source.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pvepipe_decide::model::{Mark, file_names};
@@ -19,7 +20,7 @@ const OLDEST_WITH_IMPORTS: (u32, u32) = (8, 4);
 pub enum Stock {
     /// This volume holds the image.
     Known(String),
-    /// This volume has the image's name, and nothing says where it came from.
+    /// This volume has the image's name, and cannot be shown to be the image.
     Assumed(String),
     /// This volume has the image's name, and its node can hold it against the checksum.
     Unverified(String),
@@ -56,11 +57,18 @@ impl Cluster {
                 _ => Stock::NameTaken,
             });
         }
-        Ok(match plain {
-            None => Stock::Missing,
-            Some(volume) if digest.is_none() => self.by_its_users(image, volume)?,
-            Some(volume) if volume == image.volume() && image.node_can_download() => Stock::Unverified(volume),
-            Some(_) => Stock::NameTaken,
+        let Some(volume) = plain else { return Ok(Stock::Missing) };
+        if digest.is_none() {
+            return self.by_its_users(node, image, volume, age);
+        }
+        if volume == image.volume() && image.node_can_download() {
+            return Ok(Stock::Unverified(volume));
+        }
+        // An upload cannot be verified. It will do on a machine that lacks the file, if a VM was built from that path.
+        let is_out_of_reach = image.path.as_ref().is_some_and(|path| !Path::new(path).exists());
+        Ok(match is_out_of_reach.then(|| self.by_its_users(node, image, volume, age)).transpose()? {
+            Some(Stock::Known(volume)) => Stock::Assumed(volume),
+            _ => Stock::NameTaken,
         })
     }
 
@@ -84,24 +92,29 @@ impl Cluster {
     }
 
     /// The marks of the VMs that were built from a file of this name say where that came from.
-    fn by_its_users(&self, image: &Image, volume: String) -> Result<Stock> {
+    fn by_its_users(&self, node: &str, image: &Image, volume: String, age: Age) -> Result<Stock> {
         let root = Record { image: Some(image.clone()), ..Record::default() }.root_hash();
         let marks = self.marks()?;
-        let sources: Vec<_> = marks.iter().filter(|mark| mark.root == root).flat_map(|mark| &mark.from).collect();
-        Ok(match sources[..] {
-            [] => Stock::Assumed(volume),
-            _ if sources.iter().all(|source| **source == image.source_hash()) => Stock::Known(volume),
-            _ => Stock::NameTaken,
-        })
+        let users: Vec<_> = marks.iter().filter(|(_, mark)| mark.root == root && mark.from.is_some()).collect();
+        let has_another_source = users.iter().any(|(_, mark)| mark.from != Some(image.source_hash()));
+        // Where the name has had several images, a mark does not say which of the files its VM came from.
+        if has_another_source || !self.own_copies(node, image, age)?.is_empty() {
+            return Ok(Stock::NameTaken);
+        }
+        let is_shared = self.storages(node)?.is_shared(image.storage());
+        let has_user_here = users.iter().any(|(its_node, _)| is_shared || its_node == node);
+        // Marks leave out a URL's query, which may be a signature, or may choose the build.
+        Ok(if has_user_here && !image.source().contains('?') { Stock::Known(volume) } else { Stock::Assumed(volume) })
     }
 
-    fn marks(&self) -> Result<Arc<Vec<Mark>>> {
+    /// Each with its VM's node.
+    fn marks(&self) -> Result<Arc<Vec<(String, Mark)>>> {
         self.marks.get((), Age::Any, || {
             let survey = self.survey(Age::Any)?;
             let tagged = survey.vms().filter(|guest| guest.has_a_stack_tag() && survey.is_online(&guest.node));
             let vms = side_by_side(tagged, 8, |guest| self.bystander(&guest.node, guest.vmid));
             let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
-            Ok(vms.iter().flatten().filter_map(|vm| vm.mark().ok()?).collect())
+            Ok(vms.iter().flatten().filter_map(|vm| Some((vm.node.clone(), vm.mark().ok()??))).collect())
         })
     }
 

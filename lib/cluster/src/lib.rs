@@ -52,7 +52,7 @@ pub struct Cluster {
     files: Memo<String, Vec<File>>,
     seed_users: Memo<String, Vec<(u32, String)>>,
     version: Memo<(), images::Version>,
-    marks: Memo<(), Vec<Mark>>,
+    marks: Memo<(), Vec<(String, Mark)>>,
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
     /// Templates and neighbours, which many records look at and none changes.

@@ -40,6 +40,8 @@ fn a_digest_is_never_skipped_and_a_file_that_passes_is_not_fetched_again() {
     let url = web.serve("os.qcow2", qcow2(2, 1));
     let with_digest_of = |bytes: &[u8]| json!({"url": url, "checksum": digest(&lab, "sha256sum", bytes)});
     lab.apply(&vm("a", json!({"url": url}))).ok();
+    let plan = lab.without_writes(|| lab.pipe(&vm("b", with_digest_of(b"other")), "pvepipe vms plan").ok());
+    plan.notes_that("image", "will be verified, and transferred anew if it differs");
     let run = lab.apply(&vm("b", with_digest_of(&qcow2(2, 1)))).ok().says("verifying");
     assert_eq!((&run.records()[0]["status"]["image"], web.heads().len()), (&json!("local:import/os.qcow2"), 1));
     assert!(run.changes().iter().all(|change| change["action"] != "transfer"));
@@ -54,6 +56,33 @@ fn a_file_that_no_vm_vouches_for_is_used_with_a_note() {
     lab.pipe(&imported(json!({})), "pvepipe vms plan").ok().notes_that("image", "is taken to be this image");
     lab.apply(&imported(json!({}))).ok();
     assert_eq!(lab.apply(&imported(json!({"name": "db2"}))).ok().notes(), [] as [Value; 0]);
+}
+
+#[test]
+fn a_vm_vouches_only_for_the_file_that_it_was_built_from() {
+    let (lab, web) = (Lab::default(), Web::start());
+    let [first, second] = [1, 2].map(|number| web.serve(&format!("v{number}/os.qcow2"), qcow2(2, number)));
+    lab.apply(&vm("a", json!({"url": first}))).ok();
+    lab.apply(&vm("b", json!({"url": second, "checksum": digest(&lab, "sha256sum", &qcow2(2, 2))}))).ok();
+    lab.pipe(&vm("a", json!({"url": first})), "pve-vm destroy").ok();
+    lab.apply(&vm("c", json!({"url": second}))).ok();
+    assert_eq!(built_from(&lab, "c"), 2);
+
+    lab.add_file("pve2", "local:import/os.qcow2", &qcow2(2, 1));
+    let elsewhere = imported(json!({"name": "d", "node": "pve2", "image": {"url": second}}));
+    lab.pipe(&elsewhere, "pvepipe vms plan").ok().notes_that("image", "is taken to be this image");
+}
+
+#[test]
+fn an_upload_under_the_plain_name_still_serves_a_machine_that_lacks_the_file() {
+    let lab = Lab::default();
+    lab.write("os.qcow2", qcow2(2, 1));
+    lab.apply(&vm("a", json!({"path": "os.qcow2"}))).ok();
+    lab.sh("rm os.qcow2").ok();
+    let record = vm("a", json!({"path": "os.qcow2", "checksum": digest(&lab, "sha256sum", &qcow2(2, 1))}));
+    lab.pipe(&record, "pvepipe vms replace -auto-approve -health true -target a")
+        .ok()
+        .notes_that("image", "unverified");
 }
 
 #[test]
