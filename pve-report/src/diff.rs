@@ -1,11 +1,12 @@
 //! The readable diff: for each VM, each setting's before and after, and when it takes effect.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use pvepipe_record::{Action, Change, Code, Effect, Note, Record};
 
 use crate::style::{Colour, Style, plain};
 use crate::tally::{Due, Fate, Tally};
+use crate::tied_seeds;
 
 pub const INCOMPLETE: &str = "A stage failed, so this report is incomplete. Correct the error above, and run again.";
 
@@ -28,28 +29,7 @@ pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> 
 pub fn blocks(records: &[Record], with_changes: impl Fn(&Record) -> bool, style: Style) -> Vec<String> {
     let mut first_to_fail = HashMap::new();
     let blocks = records.iter().flat_map(|record| block(record, with_changes(record), &mut first_to_fail, style));
-    blocks.chain(tied_to_their_nodes(records, style)).collect()
-}
-
-/// Whole stacks have this note, so it gets one line, and one command a stack.
-fn tied_to_their_nodes(records: &[Record], style: Style) -> Vec<String> {
-    const NAMED: usize = 5;
-    let is_tied = |record: &&Record| record.status.notes.iter().any(|note| note.is(Note::TIED_TO_NODE));
-    let tied: Vec<_> = records.iter().filter(is_tied).collect();
-    if tied.is_empty() {
-        return Vec::new();
-    }
-    let mut names: Vec<_> = tied.iter().take(NAMED).map(|record| plain(&record.label())).collect();
-    names.extend((tied.len() > NAMED).then(|| format!("and {} more", tied.len() - NAMED)));
-    let stacks: BTreeSet<_> = tied.iter().map(|record| plain(record.stack())).collect();
-    let commands: Vec<_> = stacks.iter().map(|stack| format!("pve-vm list --stack {stack} | pve-seed eject")).collect();
-    let line = format!(
-        "{} a seed on unshared storage keeps {} from migrating, or starting on another node. After the first boot: {}",
-        style.paint(Colour::Cyan, "note:"),
-        names.join(", "),
-        commands.join("; ")
-    );
-    vec![line, String::new()]
+    blocks.chain(tied_seeds::lines(records, style)).collect()
 }
 
 /// A VM's heading, changes, notes and errors, and a blank line; nothing for a VM with nothing to tell.

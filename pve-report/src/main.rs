@@ -7,6 +7,7 @@ mod records;
 mod style;
 mod summary;
 mod tally;
+mod tied_seeds;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;

@@ -30,6 +30,8 @@ state() {
 report() {
     echo "pvepipe-state: $(state)"
     [ ! -e /var/lib/pvepipe/first-boot-unfinished ] || echo "pvepipe-unfinished: yes"
+    # Unless ds-identify keeps it off, cloud-init would take a boot without the seed for a new machine's.
+    as_root grep -qs 'policy loaded:.* notfound=disabled' /run/cloud-init/ds-identify.log || echo "pvepipe-needs-seed: yes"
     ip -4 -o address show dynamic 2>/dev/null | sed -n 's|.* inet \([0-9.]*\)/.*|pvepipe-lease: \1|p'
     sed -n "s/^ *\"('\([a-z0-9_-]*\)'.*/pvepipe-module: \1/p" /run/cloud-init/result.json 2>/dev/null
     log=$(as_root tail -n 5000 /var/log/cloud-init-output.log 2>&1 | cut -c 1-400)

@@ -11,6 +11,8 @@ pub enum Answer {
 
 pub struct Report {
     pub boot: Boot,
+    /// A later boot without the seed would be taken for a first one.
+    pub needs_seed: bool,
     /// Addresses from DHCP.
     pub leases: Vec<String>,
     /// cloud-init's modules that failed.
@@ -50,6 +52,7 @@ impl Answer {
             (_, None) => Self::Denied(last_words()),
             (_, Some(state)) => Self::Report(Report {
                 boot: boot(state, !values("unfinished").is_empty()),
+                needs_seed: !values("needs-seed").is_empty(),
                 leases: values("lease"),
                 modules: values("module"),
                 causes: values("cause"),

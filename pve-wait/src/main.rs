@@ -54,7 +54,7 @@ fn main() -> ExitCode {
         }
         let name = record.label();
         let report = wait(record, Duration::from_secs(cli.timeout.into()))?;
-        if report.boot == Boot::Done && record.status.first_boot.is_some() {
+        if report.boot == Boot::Done && !report.needs_seed && record.status.first_boot.is_some() {
             record.status.first_boot = Some(FirstBoot::Finished);
         }
         for lease in report.leases {

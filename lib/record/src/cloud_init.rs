@@ -60,6 +60,12 @@ impl CloudInit {
         ssh_keys::lines(&self.ssh_keys)
     }
 
+    /// Whether the seed is needed after the first boot. Without it cloud-init stays off, and does nothing at every boot.
+    pub fn keeps_its_seed(&self) -> bool {
+        let acts_at_every_boot = |text: &String| ["bootcmd", "per-boot"].iter().any(|word| text.contains(word));
+        self.seed.keep || self.user_data.iter().any(acts_at_every_boot)
+    }
+
     pub(crate) fn beyond_native(&self) -> Option<&'static str> {
         // Proxmox hashes again whatever it does not recognise as a hash, yescrypt included.
         let known_hash = |hash: &String| ["$1$", "$5$", "$6$", "$2a$", "$2y$"].iter().any(|id| hash.starts_with(id));

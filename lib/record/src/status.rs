@@ -105,7 +105,7 @@ pub enum Power {
 #[serde(rename_all = "lowercase")]
 pub enum FirstBoot {
     Started,
-    /// `pve-wait` has seen cloud-init finish.
+    /// `pve-wait` has seen cloud-init finish, in a guest that can boot without its seed.
     Finished,
 }
 

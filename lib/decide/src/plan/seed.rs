@@ -1,6 +1,6 @@
 //! Delivers cloud-init before a first boot, so that the guest sees exactly one `cidata` drive. After it, only notes.
 
-use pvepipe_record::{Action, Bus, Change, Code, Delivery, Effect, Failure, FirstBoot, Note, Record, Slot};
+use pvepipe_record::{Action, Bus, Change, CloudInit, Code, Delivery, Effect, Failure, FirstBoot, Note, Record, Slot};
 
 use super::{Step, native, native_keys, origin, own_mark};
 use crate::model::{Drive, Mark, Props, Storage, Storages, Vm, file_names, storage_of};
@@ -219,11 +219,7 @@ pub fn tie_note(record: &Record, vm: &Vm, storages: &Storages) -> Option<Note> {
 
 /// Whether this run has started the first boot and seen it finish, and the record does not need its seed any longer.
 pub fn has_served(record: &Record) -> bool {
-    let cloud_init = record.cloud_init.clone().unwrap_or_default();
-    // Without its seed cloud-init stays off, so what it would do at every boot would stop.
-    let acts_at_every_boot =
-        cloud_init.user_data.is_some_and(|text| ["bootcmd", "per-boot"].iter().any(|word| text.contains(word)));
-    let is_kept = cloud_init.seed.keep || acts_at_every_boot;
+    let is_kept = record.cloud_init.as_ref().is_some_and(CloudInit::keeps_its_seed);
     record.status.first_boot == Some(FirstBoot::Finished) && record.delivery() == Some(Delivery::Iso) && !is_kept
 }
 

@@ -21,7 +21,7 @@ fn seeds(lab: &Lab) -> Vec<String> {
 #[test]
 fn every_run_says_it_in_one_line_with_a_command_that_unties_the_stack() {
     let lab = Lab::default();
-    let command = "pve-vm list --stack k3s-dev | pve-seed eject";
+    let command = "pve-vm list --stack k3s-dev --name k3s-dev-1 --name k3s-dev-2 | pve-seed eject";
     for _ in 0..2 {
         let run = lab.sh(&format!("pvepipe k3s apply {K3S}")).ok().says("keeps k3s-dev-1, k3s-dev-2 from migrating");
         assert_eq!(run.stderr.matches("pve-seed eject").count(), 1);
@@ -29,6 +29,13 @@ fn every_run_says_it_in_one_line_with_a_command_that_unties_the_stack() {
     }
     lab.sh(command).ok();
     assert!(lab.sh(&format!("pvepipe k3s apply {K3S}")).ok().notes().is_empty() && seeds(&lab).is_empty());
+}
+
+#[test]
+fn that_command_leaves_out_a_seed_that_is_still_needed() {
+    let needed = json!({"name": "web2", "cloud_init": {"user_data": "bootcmd: [id]"}});
+    let run = Lab::default().pipe(&json!([web(user_data("htop")), web(needed)]), "pvepipe vms plan").ok();
+    run.says("keeps web1, web2 from").says("pve-vm list --stack default --name web1 | pve-seed eject");
 }
 
 #[test]
@@ -78,6 +85,7 @@ fn the_seed_stays_when_asked_when_it_acts_at_every_boot_and_unless_cloud_init_ha
     for (state, cloud_init, status) in [
         ("done", json!({"delivery": "iso", "seed": {"keep": true}}), 0),
         ("done", json!({"user_data": "bootcmd: [id]"}), 0),
+        ("done\npvepipe-needs-seed: yes", json!({"delivery": "iso"}), 0),
         ("disabled", json!({"delivery": "iso"}), 0),
         ("error", json!({"delivery": "iso"}), 1),
     ] {
