@@ -40,6 +40,9 @@ struct Cli {
     /// Also write user-data, meta-data and network-config into DIR/NAME/
     #[arg(long, value_name = "DIR")]
     out_dir: Option<PathBuf>,
+    /// Pass on unrendered a record whose user_data is another system's, for a pipeline that makes no seed
+    #[arg(long)]
+    skip_other_formats: bool,
     #[command(flatten)]
     common: cli::Common,
 }
@@ -51,6 +54,10 @@ fn main() -> ExitCode {
             if cli.out_dir.is_some() {
                 say::info(&record.label(), "no files to write: its delivery is not `iso` or `snippet`");
             }
+            return Ok(());
+        }
+        let user_data = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.user_data.as_deref());
+        if cli.skip_other_formats && user_data.is_some_and(users_own::is_another_format) {
             return Ok(());
         }
         let rendered = render(record)?;

@@ -12,8 +12,18 @@ pub enum UsersOwn {
     Script(String),
 }
 
+fn cleaned(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+pub fn is_another_format(text: &str) -> bool {
+    let text = cleaned(text);
+    other_formats::by_first_line(text.trim_start()).is_some()
+        || read_yaml::read(&text).ok().flatten().and_then(|config| other_formats::by_keys(&config)).is_some()
+}
+
 pub fn read(text: &str) -> Result<UsersOwn, Failure> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = cleaned(text);
     let start = text.trim_start();
     if let Some(format) = other_formats::by_first_line(start) {
         return Err(other_format(format));

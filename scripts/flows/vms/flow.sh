@@ -9,8 +9,11 @@ read_records() {
 }
 
 front() {
+  # These verbs make no seed, so user-data that could not go into one must not stop them.
+  local lenient=
+  [[ $verb != destroy && $verb != restart ]] || lenient=1
   need_tools ci-render
-  read_records | stage render ci-render "${verbosity[@]}"
+  read_records | stage render ci-render ${lenient:+--skip-other-formats} "${verbosity[@]}"
 }
 
 outputs() {

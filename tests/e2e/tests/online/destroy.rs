@@ -139,3 +139,14 @@ fn a_vm_that_loses_its_mark_during_a_failed_destroy_is_not_called_destroyed() {
     lab.pipe(&web(user_data("a")), "pve-vm destroy").fails("conflict");
     lab.on_vm("POST", "web1", "/status/start", json!({}));
 }
+
+#[test]
+fn user_data_that_is_refused_for_a_first_boot_does_not_stop_a_restart_or_a_destroy() {
+    let lab = Lab::default();
+    lab.apply(&web(json!({}))).ok();
+    let record = web(json!({"cloud_init": {"user_data": r#"{"ignition":{"version":"3.4.0"}}"#}}));
+    lab.apply(&record).exits(1).says("an Ignition config");
+    lab.pipe(&record, "pvepipe vms restart -auto-approve -health true -target web1").ok();
+    lab.pipe(&record, "pvepipe vms destroy -auto-approve").ok();
+    assert!(lab.snapshot().named("web1").is_empty());
+}
