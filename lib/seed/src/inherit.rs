@@ -20,7 +20,7 @@ pub fn inherit(record: &Record, inherited: &Inherited) -> Result<Rendered, Failu
     Ok(rendered)
 }
 
-/// Whatever the user-data says itself wins.
+/// What the user-data says itself wins. Its keys are added to the inherited ones, as they would be to the record's.
 fn user_data(text: &str, inherited: &Inherited) -> Result<String, Failure> {
     let Ok(Some(config @ Yaml::Map(_))) = read_yaml::read(text) else {
         return Err(Failure::new(Code::NotRendered, "cloud_init.rendered.user_data is not as ci-render writes it"));
@@ -28,15 +28,32 @@ fn user_data(text: &str, inherited: &Inherited) -> Result<String, Failure> {
     let mut added = defaults(&config, inherited);
     added.retain(|key, _| config.get(key).is_none());
     let mut entries = config.entries().to_vec();
-    // A `users` list would otherwise drop the account that gets the keys.
-    if added.contains_key("ssh_authorized_keys")
-        && let Some((_, Yaml::List(users))) = entries.iter_mut().find(|(key, _)| key.text() == Some("users"))
-        && users.iter().all(|user| user.text() != Some("default"))
-    {
-        users.insert(0, Yaml::Text("default".into()));
+    for (key, value) in entries.iter_mut().filter(|_| !inherited.ssh_keys.is_empty()) {
+        match (key.text(), value) {
+            (Some("ssh_authorized_keys"), Yaml::List(keys)) => {
+                keys.splice(..0, inherited.ssh_keys.iter().cloned().map(Yaml::Text));
+            }
+            (Some("users"), users) => keep_default_user(users),
+            _ => {}
+        }
     }
     entries.extend_from_slice(Yaml::from(&Value::Object(added)).entries());
     Ok(format!("#cloud-config\n{}", Yaml::Map(entries)))
+}
+
+/// `users` would otherwise drop the account that gets the keys. cloud-init takes it in three forms.
+fn keep_default_user(users: &mut Yaml) {
+    let default = || Yaml::Text("default".into());
+    let is_default = |user: &Yaml| user.text() == Some("default");
+    match users {
+        Yaml::List(list) if !list.iter().any(is_default) => list.insert(0, default()),
+        Yaml::Map(map) if !map.iter().any(|(name, _)| is_default(name)) => {
+            map.push((default(), Yaml::Bare("true".into())))
+        }
+        _ if users.is_null() => *users = Yaml::List(vec![default()]),
+        Yaml::Text(names) | Yaml::Bare(names) => *users = Yaml::Text(format!("default,{names}")),
+        _ => {}
+    }
 }
 
 fn defaults(config: &Yaml, inherited: &Inherited) -> Map<String, Value> {

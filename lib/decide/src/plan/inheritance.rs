@@ -1,6 +1,6 @@
 //! What an ISO or a snippet takes over from the VM's own cloud-init settings, and what it cannot.
 
-use pvepipe_record::{Delivery, Inherited, Nic, Note, Record};
+use pvepipe_record::{Delivery, Inherited, Nic, Note, Record, ssh_keys};
 
 use super::{native, native_keys};
 use crate::model::{Vm, file_names, spelling};
@@ -34,8 +34,9 @@ pub fn notes(record: &Record, vm: &Vm, inherited: &Inherited) -> Vec<Note> {
     let mut notes = Vec::new();
     let taken = in_words(inherited);
     if !taken.is_empty() {
-        let message = format!("takes from Proxmox what the record leaves out: {}", taken.join("; "));
-        notes.push(Note::new("cloud_init", message));
+        let message = format!("takes from Proxmox what the record and its user_data leave out: {}", taken.join("; "));
+        let hint = "to do without one, give the record its own, or delete it under Cloud-Init in Proxmox";
+        notes.push(Note::new("cloud_init", message).hint(hint));
     }
     if lacks_resolver(record, inherited) {
         let note = Note::new("nameserver", "is not set, and no card uses DHCP, so the guest will resolve no names");
@@ -59,7 +60,8 @@ fn in_words(inherited: &Inherited) -> Vec<String> {
     let Inherited { user, ssh_keys, upgrade, dns_servers, search_domains, nics } = inherited;
     let addresses = nics.values().flat_map(Nic::static_addresses);
     let mut words = Vec::from_iter(user.iter().map(|user| format!("the user {user}")));
-    words.extend((!ssh_keys.is_empty()).then(|| "the SSH keys".to_owned()));
+    let comments = ssh_keys.iter().filter_map(|key| Some(ssh_keys::split(key)?.comment.join(" ")));
+    words.extend(comments.map(|comment| format!("the SSH key {comment}").trim_end().to_owned()));
     words.extend(upgrade.then(|| "the package upgrade".to_owned()));
     words.extend(addresses.map(|address| format!("the address {address}")));
     words.extend(dns_servers.iter().map(|server| format!("the name server {server}")));

@@ -57,8 +57,11 @@ pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> 
     }
     let mut step = Step::default();
     let slot = drives(record, vm, medium, &mut step)?;
-    let settings =
-        if matches!(medium, Medium::Native) { native::settings(record) } else { native::addresses(record).collect() };
+    let mut settings = native::settings(record);
+    // A seed of ours needs none of these. But a value that the record has overridden must not be inherited by a later one.
+    if !matches!(medium, Medium::Native) {
+        settings.retain(|(key, _)| key.starts_with("ipconfig") || vm.config.get(key).is_some());
+    }
     for (key, value) in settings.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value)) {
         let before = vm.config.get(key).map(|value| native::show(key, value));
         step.changes.push(Change::set(key, before.as_deref(), native::show(key, value)));

@@ -85,7 +85,9 @@ fn a_seed_repeats_the_templates_login_resolver_and_addresses() {
         json!({"net1": "virtio=BC:24:11:00:00:98,bridge=vmbr0", "ipconfig1": "ip=198.51.100.7/24", "ciupgrade": 1});
     let lab = lab_with_template(with(second_card, json!({"ipconfig0": "ip=192.0.2.50/24,gw=192.0.2.1"})));
     let record = clone(user_data("htop"));
-    lab.pipe(&record, "pvepipe vms plan").ok().notes_that("cloud_init", "the user deployer; the SSH keys");
+    lab.pipe(&record, "pvepipe vms plan")
+        .ok()
+        .notes_that("cloud_init", "the user deployer; the SSH key you@example.lan");
     lab.apply(&record).ok();
     let login = ["user:\n  name: \"deployer\"", KEY, "package_upgrade: true", "fqdn: \"web1.lab.example\"", "htop"];
     assert_seed(&lab, &login, &[]);
@@ -100,19 +102,35 @@ fn what_the_record_or_its_user_data_says_wins_over_the_template() {
     let own_key = KEY.replace("you@", "other@");
     let in_record = json!({"user": "ops", "ssh_keys": [own_key], "user_data": "{}"});
     let in_user_data = json!({"user_data": format!("user: ops\nssh_authorized_keys: [{own_key}]")});
-    for login in [in_record, in_user_data] {
+    // Keys in user-data are added to the template's, as they are to the record's.
+    for (login, keeps_the_templates_key) in [(in_record, false), (in_user_data, true)] {
         let lab = lab_with_template(json!({"ipconfig0": "ip=192.0.2.50/24"}));
         let cloud_init = with(login, json!({"dns_servers": ["10.1.0.2"], "domain": "own.example"}));
         lab.apply(&clone(json!({"cloud_init": cloud_init, "nics": [{"address": "dhcp"}]}))).ok();
-        assert_seed(&lab, &["ops", &own_key, "10.1.0.2", "dhcp4"], &["deployer", KEY, "192.0.2.", "lab.example"]);
+        assert_seed(&lab, &["ops", &own_key, "10.1.0.2", "dhcp4"], &["deployer", "192.0.2.", "lab.example"]);
+        assert_eq!(seed_text(&lab, "web1").contains(KEY), keeps_the_templates_key);
     }
 }
 
 #[test]
-fn a_users_list_does_not_drop_the_account_that_gets_the_templates_keys() {
-    let lab = lab_with_template(json!({"ciuser": null}));
-    lab.apply(&clone(json!({"cloud_init": {"user_data": "users: [bob]"}}))).ok();
-    assert_seed(&lab, &["users:\n  - \"default\"\n  - bob", KEY], &[]);
+fn no_form_of_users_drops_the_account_that_gets_the_templates_keys() {
+    for (users, rendered) in [
+        ("[bob]", "users:\n  - \"default\"\n  - bob"),
+        ("{bob: true}", "users:\n  bob: true\n  default: true"),
+        ("bob", "users: \"default,bob\""),
+    ] {
+        let lab = lab_with_template(json!({"ciuser": null}));
+        lab.apply(&clone(json!({"cloud_init": {"user_data": format!("users: {users}")}}))).ok();
+        assert_seed(&lab, &[rendered, KEY], &[]);
+    }
+}
+
+#[test]
+fn a_key_that_a_record_has_overridden_does_not_come_back() {
+    let (lab, own_key) = (lab_with_template(json!({})), KEY.replace("you@", "other@"));
+    lab.apply(&clone(json!({"cloud_init": {"delivery": "iso", "ssh_keys": [own_key]}}))).ok();
+    lab.pipe(&clone(user_data("htop")), "pvepipe vms replace -auto-approve -health true").ok();
+    assert_seed(&lab, &["htop", &own_key], &[KEY]);
 }
 
 #[test]
