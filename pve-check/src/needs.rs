@@ -86,7 +86,7 @@ impl Needs {
             .for_each(|(key, value)| self.add_setting(key, value));
     }
 
-    pub fn add_clone(&mut self, record: &Record, template: &Vm, clone: &Vm) {
+    pub fn add_clone(&mut self, cluster: &Cluster, record: &Record, template: &Vm, clone: &Vm) {
         self.privilege(format!("/vms/{}", template.vmid), "VM.Clone");
         if Some(&clone.node) != record.node.as_ref() {
             self.on_vm("VM.Migrate");
@@ -98,6 +98,8 @@ impl Needs {
         for (key, line) in template.config.iter() {
             match setting_family(key) {
                 "net" => self.add_card(line),
+                // Before 9.2, a clone needs no right to its template's custom CPU model.
+                "cpu" if line.contains("custom-") && !cluster.version().is_ok_and(|it| it.is_at_least(9, 2)) => {}
                 _ => self.add_needs(key, privileges::for_device(key, line)),
             }
         }

@@ -163,7 +163,7 @@ impl<'a> Rehearsal<'a> {
             let template = cluster.template(twin)?;
             let route = self.note(cluster.route(twin, &template)).unwrap_or_default();
             let birth = birth::clone(twin, &template, &route, vmid)?;
-            self.needs.add_clone(twin, &template, &birth.vm);
+            self.needs.add_clone(cluster, twin, &template, &birth.vm);
             if twin.delivery().is_some()
                 && !native::has_drive(&template)
                 && template.config.drives().iter().all(|(_, drive)| !drive.is_iso_seed())
@@ -193,6 +193,7 @@ impl<'a> Rehearsal<'a> {
     fn configure(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm) -> Result<()> {
         self.needs.vmid = Some(vm.vmid);
         let held = addresses::held(twin, &vm);
+        let problems_before = outlook::problems(&vm);
         let memory_before = if vm.is_running() { vm.config.memory_mib() } else { 0 };
         self.stage(twin, &mut vm, &|record, vm| belonging::step(record, vm, false));
         self.stage(twin, &mut vm, &settings::step);
@@ -210,6 +211,9 @@ impl<'a> Rehearsal<'a> {
         if is_unbooted {
             self.first_boot(cluster, twin, &mut vm)?;
         }
+        // A VM that has booted is not refused for what it has had all along.
+        let is_new = |problem: &Failure| is_unbooted || !problems_before.contains(problem);
+        self.problems.extend(outlook::problems(&vm).into_iter().filter(is_new));
         self.needs.claims = addresses::claims(twin, &vm, is_unbooted);
         self.needs.claims.retain(|claim| !held.contains(claim));
         Ok(())
@@ -230,7 +234,6 @@ impl<'a> Rehearsal<'a> {
             }
         }
         notes.into_iter().chain(outlook::notes(twin, vm)).for_each(|note| self.record.status.add_note(note));
-        self.problems.extend(outlook::problems(vm));
         self.problems.extend(media::missing(cluster, twin, vm)?);
         Ok(())
     }

@@ -9,13 +9,9 @@ use std::sync::Arc;
 use pvepipe_decide::model::{Mark, file_names};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, side_by_side};
-use pvepipe_record::{Code, Failure, Image, Record, short_hash};
-use serde::Deserialize;
+use pvepipe_record::{Image, Record, short_hash};
 
 use crate::Cluster;
-
-/// Disk images became `import` content in this release.
-const OLDEST_WITH_IMPORTS: (u32, u32) = (8, 4);
 
 pub enum Stock {
     /// This volume holds the image.
@@ -27,11 +23,6 @@ pub enum Stock {
     Missing,
     /// The plain name is another image's, or cannot be shown to be this one's.
     NameTaken,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Version {
-    version: String,
 }
 
 /// The image under the name of its own. `digest` is its checksum's.
@@ -116,17 +107,5 @@ impl Cluster {
             let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
             Ok(vms.iter().flatten().filter_map(|vm| Some((vm.node.clone(), vm.mark().ok()??))).collect())
         })
-    }
-
-    /// An older Proxmox refuses an image in words that do not say why.
-    pub fn require_imports(&self) -> Result<()> {
-        let Version { version } = &*self.version.get((), Age::Any, || self.api.get("/version", &[]))?;
-        let mut numbers = version.split(['.', '-']).map_while(|number| number.parse().ok());
-        if numbers.next().zip(numbers.next()).is_none_or(|release| release >= OLDEST_WITH_IMPORTS) {
-            return Ok(());
-        }
-        let (major, minor) = OLDEST_WITH_IMPORTS;
-        let message = format!("this is Proxmox VE {version}, and importing an image takes {major}.{minor} or later");
-        Err(Failure::new(Code::Unsupported, message).hint("upgrade it, or clone a `template` instead").into())
     }
 }

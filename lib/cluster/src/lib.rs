@@ -19,6 +19,7 @@ mod status;
 mod storage;
 mod survey;
 mod template;
+mod version;
 
 use std::process;
 use std::sync::LazyLock;
@@ -51,7 +52,7 @@ pub struct Cluster {
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
     seed_users: Memo<String, Vec<(u32, String)>>,
-    version: Memo<(), images::Version>,
+    version: Memo<(), version::Version>,
     marks: Memo<(), Vec<(String, Mark)>>,
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,

@@ -1,9 +1,11 @@
 //! Judges a VM as it will be at its first boot, with its template's settings and its record's together.
 
-use pvepipe_record::{Code, Delivery, Failure, Note, Record, names};
+use std::net::IpAddr;
+
+use pvepipe_record::{Address, Code, Delivery, Failure, Nic, Note, Record, names};
 
 use super::native;
-use crate::model::{Props, Vm, spelling};
+use crate::model::{Vm, spelling};
 
 /// Whether anything tells the guest the addresses and the login that the VM's config shows.
 pub fn reads_cloud_init(record: &Record, vm: &Vm) -> bool {
@@ -88,12 +90,18 @@ fn windows_password(record: &Record, vm: &Vm) -> Option<Note> {
     Some(note.hint("leave out cloud_init.password_hash, and set the password on the template, in Proxmox"))
 }
 
+/// A DHCP server usually names a gateway too.
 fn gateways(vm: &Vm) -> Vec<Note> {
-    let of_family = |key: &str| {
-        let gateway = |index| Props::parse(vm.config.get(&format!("ipconfig{index}"))?, "").get(key).map(str::to_owned);
-        let all: Vec<_> = vm.config.cards().filter_map(gateway).collect();
+    let cards: Vec<_> = native::addressed_cards(vm).collect();
+    let of_family = |family: fn(&Nic) -> Option<(Address, Option<IpAddr>)>| {
+        let given = cards.iter().filter_map(|(_, nic)| Some(family(nic)?.1?.to_string()));
+        let mut all: Vec<_> = given.collect();
+        let by_dhcp = cards.iter().filter(|(_, nic)| family(nic) == Some((Address::Dhcp, None)));
+        if !all.is_empty() {
+            all.extend(by_dhcp.map(|(index, _)| format!("the one that DHCP gives net{index}")));
+        }
         let message = format!("{} are each a default gateway, and the guest may use either", all.join(" and "));
         (all.len() > 1).then(|| Note::new("nics", message).hint("give only one card a gateway"))
     };
-    ["gw", "gw6"].into_iter().filter_map(of_family).collect()
+    [Nic::v4, Nic::v6].into_iter().filter_map(of_family).collect()
 }

@@ -83,7 +83,10 @@ fn settings_that_proxmox_refuses_together_are_refused_first() {
         (json!({"cores": 8, "vcpus": 4}), json!({"cores": 2}), "`vcpus` of 4"),
         (json!({}), json!({"options": {"hotplug": "disk,memory"}}), "without NUMA"),
     ] {
-        refused(&lab_with_template(template), &clone("a", record), "invalid_record").says(cause);
+        let lab = lab_with_template(template);
+        refused(&lab, &clone("a", record.clone()), "invalid_record").says(cause);
+        lab.apply(&clone("a", json!({}))).ok();
+        refused(&lab, &clone("a", record), "invalid_record").says(cause);
     }
 }
 
@@ -97,6 +100,7 @@ fn two_gateways_of_one_family_are_pointed_out() {
         for record in [own, clone("a", cards(json!({})))] {
             lab.pipe(&record, PLAN).ok().notes_that("nics", "192.0.2.1 and 198.51.100.1 are each a default gateway");
         }
+        lab.pipe(&web(cards(json!({"address": "dhcp"}))), PLAN).ok().notes_that("nics", "that DHCP gives net0");
         let dual_stack = web(cards(json!({"address": "fd00::5/64", "gateway": "fd00::1"})));
         assert!(!lab.pipe(&dual_stack, PLAN).ok().stderr.contains("default gateway"));
     }
@@ -140,10 +144,15 @@ fn mappings_are_checked_and_granted() {
             let role = with_role_for(&lab, &record);
             lab.pipe(&record, &format!("{role}; pve-check | pve-clone | pve-vm ensure")).ok();
         }
-        if setting != "cpu" {
-            refused(&lab_with_template(json!({setting: value})), &clone("a", json!({})), "forbidden").says(path);
-        }
+        refused(&lab_with_template(json!({setting: value})), &clone("a", json!({})), "forbidden").says(path);
     }
+}
+
+#[test]
+fn on_version_8_a_clone_needs_no_right_to_its_templates_cpu_model() {
+    let lab = Lab::with(|options| (options.version, options.cluster.cpu_models) = (Version::V8, vec!["fast".into()]));
+    add_template(&lab, "pve1", 9100, json!({"cpu": "custom-fast"}));
+    lab.apply(&clone("a", json!({}))).ok();
 }
 
 #[test]
