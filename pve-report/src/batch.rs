@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Read};
 
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{print_line, say};
-use pvepipe_record::{Record, RecordError};
+use pvepipe_record::{CloudInit, Record, RecordError, Seed};
 use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 32 << 20;
@@ -76,7 +76,7 @@ impl Item {
         match Record::from_json(&object) {
             Ok(record) => Self {
                 line: Value::Object(object).to_string(),
-                record: Record { meta: None, cloud_init: None, ..record },
+                record: Record { meta: None, cloud_init: record.cloud_init.as_ref().map(without_content), ..record },
             },
             Err(failure) => {
                 let mut record = Record::remains_of(&object);
@@ -88,6 +88,11 @@ impl Item {
             }
         }
     }
+}
+
+/// A report needs to know only whether the seed may be ejected.
+fn without_content(cloud_init: &CloudInit) -> CloudInit {
+    CloudInit { seed: Seed { keep: cloud_init.keeps_its_seed(), ..Seed::default() }, ..CloudInit::default() }
 }
 
 /// Removes these fields from a record's status.
