@@ -90,10 +90,13 @@ fn windows_password(record: &Record, vm: &Vm) -> Option<Note> {
     Some(note.hint("leave out cloud_init.password_hash, and set the password on the template, in Proxmox"))
 }
 
+/// Picks a card's address and gateway of one IP version.
+type Family = fn(&Nic) -> Option<(Address, Option<IpAddr>)>;
+
 /// A DHCP server usually names a gateway too.
 fn gateways(vm: &Vm) -> Vec<Note> {
     let cards: Vec<_> = native::addressed_cards(vm).collect();
-    let of_family = |family: fn(&Nic) -> Option<(Address, Option<IpAddr>)>| {
+    let of_family = |family: Family| {
         let given = cards.iter().filter_map(|(_, nic)| Some(family(nic)?.1?.to_string()));
         let mut all: Vec<_> = given.collect();
         let by_dhcp = cards.iter().filter(|(_, nic)| family(nic) == Some((Address::Dhcp, None)));

@@ -55,6 +55,12 @@ fn the_record_page_names_every_field() {
     }
 }
 
+/// Markdown renderers drop a heading's punctuation.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+    words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+}
+
 #[test]
 fn every_link_leads_somewhere() {
     for (path, text) in pages() {
@@ -65,10 +71,7 @@ fn every_link_leads_somewhere() {
             let target = if file.is_empty() { path.clone() } else { path.parent().unwrap().join(file) };
             let has_heading = || {
                 let text = std::fs::read_to_string(&target).unwrap();
-                text.lines().any(|line| {
-                    line.starts_with('#')
-                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == heading
-                })
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
             };
             assert!(target.exists() && (heading.is_empty() || has_heading()), "{}: {link}", path.display());
         }
