@@ -11,6 +11,7 @@ mod schema;
 mod sources;
 mod text;
 mod types;
+mod typos;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, print_line, say};
 
 use crate::schema::Schema;
 use crate::sources::Argument;
+use crate::typos::Typos;
 
 /// Read OpenTofu variables, check them against a schema and print JSON
 ///
@@ -46,6 +48,12 @@ struct Cli {
     /// Print assignments for a shell's `eval`, the connection variables and their secrets included
     #[arg(long)]
     shell: bool,
+    /// Refuse an empty --var-file and a misspelt variable, which otherwise only warn
+    #[arg(long)]
+    strict: bool,
+    /// A folder of flows, like --library: their variables are never taken for misspellings; may be repeated
+    #[arg(long = "flows", value_name = "DIR")]
+    flow_folders: Vec<PathBuf>,
     /// List the schema's variables with their types and defaults, and read none
     #[arg(long, conflicts_with = "shell")]
     describe: bool,
@@ -72,7 +80,13 @@ fn run(cli: &Cli) -> Result<ExitCode, String> {
         print_line(print::description(&schema).trim_end());
         return Ok(ExitCode::SUCCESS);
     }
-    let outcome = resolve::resolve(&schema, sources::collect(&arguments(cli)?));
+    let typos = Typos::new(cli.flow_folders.clone(), cli.library.clone());
+    let mut outcome = resolve::resolve(&schema, &typos, sources::collect(&arguments(cli)?));
+    if cli.strict {
+        outcome.errors.append(&mut outcome.slips);
+    } else {
+        outcome.warnings.append(&mut outcome.slips);
+    }
     outcome.warnings.iter().for_each(|warning| say::warn(&warning.place, &warning.text));
     outcome.errors.iter().for_each(|error| say::error(&error.place, &error.text));
     if !outcome.errors.is_empty() {

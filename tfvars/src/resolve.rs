@@ -9,6 +9,7 @@ use crate::convert::convert;
 use crate::hcl;
 use crate::schema::{Schema, Variable};
 use crate::sources::{Assignment, Given, Message, Sources};
+use crate::typos::Typos;
 
 /// Enough for any real file; the wrong file altogether should not fill the screen.
 const MAX_MESSAGES: usize = 50;
@@ -18,19 +19,25 @@ pub struct Outcome {
     pub values: Map<String, Value>,
     pub warnings: Vec<Message>,
     pub errors: Vec<Message>,
+    /// Input that has plainly gone wrong, and that would leave a variable at some other value than was meant.
+    pub slips: Vec<Message>,
 }
 
-pub fn resolve(schema: &Schema, sources: Sources) -> Outcome {
+pub fn resolve(schema: &Schema, typos: &Typos, sources: Sources) -> Outcome {
     // What an unreadable file sets is unknown, so nothing can be called missing.
     let all_read = sources.errors.is_empty();
-    let mut outcome = Outcome { errors: sources.errors, ..Outcome::default() };
+    let mut outcome = Outcome { errors: sources.errors, slips: sources.empty_files, ..Outcome::default() };
     let mut winners = HashMap::new();
     for assignment in &sources.assignments {
         let Assignment { name, place, given } = assignment;
         match (schema.get(name), given) {
+            (None, Given::Argument(_)) => outcome.errors.push(Message::new(place, undeclared(schema, typos, name))),
+            (None, _) if let Some(meant) = typos.meant(schema, name) => {
+                let text = format!("{} If not, take it out", did_you_mean(name, meant));
+                outcome.slips.push(Message::new(place, text));
+            }
+            (None, Given::File(_)) => outcome.warnings.push(Message::new(place, undeclared(schema, typos, name))),
             (None, Given::Environment(_)) => {}
-            (None, Given::File(_)) => outcome.warnings.push(Message::new(place, undeclared(schema, name))),
-            (None, Given::Argument(_)) => outcome.errors.push(Message::new(place, undeclared(schema, name))),
             (Some(variable), _) => {
                 if variable.sensitive && matches!(given, Given::Argument(_)) {
                     let text = format!("other users can read {name} in the process list: use a file or TF_VAR_{name}");
@@ -54,6 +61,7 @@ pub fn resolve(schema: &Schema, sources: Sources) -> Outcome {
     }
     shorten(&mut outcome.warnings);
     shorten(&mut outcome.errors);
+    shorten(&mut outcome.slips);
     outcome
 }
 
@@ -80,11 +88,15 @@ fn given_value(assignment: &Assignment, variable: &Variable) -> Result<Option<Va
     }
 }
 
-fn undeclared(schema: &Schema, name: &str) -> String {
+fn undeclared(schema: &Schema, typos: &Typos, name: &str) -> String {
     match suggestion(name, schema.variables.iter().map(|(known, _)| known.as_str())) {
-        Some(meant) => format!("this flow has no variable `{name}`: did you mean `{meant}`?"),
-        None => format!("this flow has no variable `{name}`: its --help lists them"),
+        Some(meant) if !typos.is_another_flows(name) => did_you_mean(name, meant),
+        _ => format!("this flow has no variable `{name}`: its --help lists them"),
     }
+}
+
+fn did_you_mean(name: &str, meant: &str) -> String {
+    format!("this flow has no variable `{name}`: did you mean `{meant}`?")
 }
 
 fn missing(name: &str, variable: &Variable) -> String {

@@ -65,6 +65,8 @@ pub struct Sources {
     pub assignments: Vec<Assignment>,
     /// Sources that could not be read.
     pub errors: Vec<Message>,
+    /// Files that were asked for by name, and hold nothing, as when the command that should have filled one failed.
+    pub empty_files: Vec<Message>,
 }
 
 pub fn collect(arguments: &[Argument]) -> Sources {
@@ -75,11 +77,12 @@ pub fn collect(arguments: &[Argument]) -> Sources {
             sources.assignments.push(Assignment { name, place, given: Given::Environment(value.into_string().ok()) });
         }
     }
-    automatic_files().iter().for_each(|file| sources.add_file(file));
+    let automatic = automatic_files();
+    automatic.iter().for_each(|file| sources.add_file(file, true));
     for argument in arguments {
         match argument {
             Argument::Var(assignment) => sources.add_var(assignment),
-            Argument::File(file) => sources.add_file(file),
+            Argument::File(file) => sources.add_file(file, file == "/dev/null" || automatic.contains(file)),
         }
     }
     sources
@@ -112,8 +115,14 @@ impl Sources {
         }
     }
 
-    fn add_file(&mut self, file: &str) {
-        match text::read(Path::new(file)).and_then(|text| parse(file, &text)) {
+    fn add_file(&mut self, file: &str, may_be_empty: bool) {
+        let text = text::read(Path::new(file));
+        if !may_be_empty && text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
+            let cause = "is empty: did the command that writes it fail? For no variables, put a comment or {} in it";
+            self.empty_files.push(Message::new(file, cause));
+            return;
+        }
+        match text.and_then(|text| parse(file, &text)) {
             Ok(entries) => self.assignments.extend(entries.into_iter().map(|entry| Assignment {
                 name: entry.name,
                 place: format!("{file}:{}", entry.line),
