@@ -49,7 +49,7 @@ pub(crate) struct NewDisk<'a> {
 pub(super) struct Store {
     /// By owner, then by name.
     disks: BTreeMap<u32, BTreeMap<String, Disk>>,
-    /// When a disk of each name was last written, in seconds since the epoch.
+    /// When a disk of each name was made or, if it is a file, last written, in seconds since the epoch.
     written: BTreeMap<String, u64>,
     files: BTreeMap<String, Blob>,
     used: u64,
@@ -183,10 +183,13 @@ impl State {
     }
 
     pub fn put_disk(&mut self, node: &str, volid: &Volid, disk: Disk) -> Outcome<()> {
+        let is_new = self.disk(node, volid).is_none();
         self.free(node, volid);
         let (storage, store) = self.store_mut(node, &volid.storage)?;
         store.used = store.used.saturating_add(storage.charge(&disk));
-        store.written.insert(volid.name.clone(), super::epoch_seconds());
+        if is_new || storage.holds_files() {
+            store.written.insert(volid.name.clone(), super::epoch_seconds());
+        }
         store.disks.entry(volid.owner().unwrap_or(0)).or_default().insert(volid.name.clone(), disk);
         Ok(())
     }
