@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::stack_tag;
+use pvepipe_decide::plan::claims;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::{Age, side_by_side};
 use pvepipe_record::{Code, Failure, Record};
@@ -22,7 +23,7 @@ pub fn clashes(records: &[Record]) -> Vec<Vec<Failure>> {
             .map(|name| (Code::InvalidRecord, format!("the name {name} in stack {}", record.stack())));
         let vmid = record.vmid.map(|vmid| (Code::VmidTaken, format!("VMID {vmid}")));
         let addresses = record.nics.iter().flat_map(|nic| {
-            let segment = addresses::segment(nic.bridge.as_deref(), nic.vlan);
+            let segment = claims::segment(nic.bridge.as_deref(), nic.vlan);
             nic.static_addresses().map(move |address| (Code::AddressTaken, format!("{} on {segment}", address.addr())))
         });
         let taken = name.chain(vmid).chain(addresses).filter_map(|(code, what)| {

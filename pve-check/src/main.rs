@@ -15,7 +15,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
 use pvepipe_proxmox::shared::side_by_side;
-use pvepipe_record::{Code, Failure, Record, RecordError};
+use pvepipe_record::{Code, Failure, Record, RecordError, targets};
 
 use crate::rehearsal::{Intent, Rehearsal};
 
@@ -49,7 +49,10 @@ struct Cli {
     /// Check for `pve-roll replace` instead, and pass every record on
     #[arg(long, conflicts_with = "adopt")]
     replace: bool,
-    /// Check and pass on only the record with this name; may be repeated
+    /// Expect `pve-vm template` as the last stage, so that nothing is started
+    #[arg(long, conflicts_with = "replace")]
+    template: bool,
+    /// Check and pass on only the record of this NAME or STACK/NAME; may be repeated
     #[arg(long = "target", value_name = "NAME")]
     targets: Vec<String>,
     /// Only warn of problems with this code; may be repeated
@@ -69,22 +72,25 @@ fn main() -> ExitCode {
     let cli: Cli = cli::parse();
     let filter = Filter::new(TOOL, EXAMPLE, &cli.common);
     filter.all(|records| {
+        if let Err(failure) = targets::check_known(&Vec::from_iter(&*records), &cli.targets) {
+            say::error("", failure);
+            std::process::exit(EXIT_USAGE.into());
+        }
         if cli.print_role && records.iter().all(|record| record.status.error.is_none()) {
             role::commands(records).iter().for_each(|line| pvepipe_filter::print_line(line));
             return Some(Vec::new());
         }
-        if let Err(failure) = Record::check_targets(&*records, &cli.targets) {
-            say::error("", failure);
-            std::process::exit(EXIT_USAGE.into());
-        }
         let is_whole = cli.targets.is_empty() || cli.replace;
-        check(&cli, records, |record| is_whole || cli.targets.contains(&record.label()));
+        check(&cli, records, |record| is_whole || record.is_among(&cli.targets));
         (!is_whole).then(|| cli.targets.clone())
     })
 }
 
 fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool) {
-    let intent = if cli.replace { Intent::Replace(&cli.targets) } else { Intent::Apply { adopt: cli.adopt } };
+    let intent = match cli.replace {
+        true => Intent::Replace(&cli.targets),
+        false => Intent::Apply { adopt: cli.adopt, as_template: cli.template },
+    };
     let clashes = cluster_wide::clashes(records);
     let stacks_and_names: Vec<_> = records.iter().map(|record| (record.stack().to_owned(), record.label())).collect();
     let mut chosen: Vec<_> = records.iter_mut().zip(clashes).filter(|(record, _)| is_chosen(record)).collect();
@@ -106,7 +112,10 @@ fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool)
         cluster_wide::warn_of_orphans(cluster, &stacks_and_names, &rehearsals);
     }
 
-    for Rehearsal { record, problems, .. } in &mut rehearsals {
+    for Rehearsal { record, problems, needs } in &mut rehearsals {
+        let is_taken = problems.iter().any(|problem| problem.code == Code::AddressTaken);
+        let free = needs.claims.iter().filter(|_| !is_taken && !record.status.dry_run);
+        record.status.claims = free.map(ToString::to_string).collect();
         let is_allowed = |problem: &mut Failure| cli.allowed.iter().any(|code| code == problem.code.as_str());
         problems.extract_if(.., is_allowed).for_each(|problem| say::warn(&record.label(), problem));
         is_blocked |= !problems.is_empty();

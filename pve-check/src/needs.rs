@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock};
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Drive, GIB, Props, Storage, Vm};
 use pvepipe_decide::plan::Write;
+use pvepipe_decide::plan::claims::Claim;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Memo};
 use pvepipe_record::{Code, Failure, Record, Slot, setting_family};
 use serde::Deserialize;
 
-use crate::addresses::Claim;
 use crate::privileges::{self, Need};
 
 /// Stands for the VM's own path, whose VMID may not be known yet.
@@ -72,7 +72,7 @@ impl Needs {
     /// What the record alone shows, so that it is checked even where a missing template stops the rehearsal.
     pub fn add_new_vm(&mut self, record: &Record) {
         self.is_new = true;
-        ["VM.Allocate", "VM.Config.Options", "VM.PowerMgmt"].into_iter().for_each(|privilege| self.on_vm(privilege));
+        ["VM.Allocate", "VM.Config.Options"].into_iter().for_each(|privilege| self.on_vm(privilege));
         self.disk_storages.extend(record.disks.iter().filter_map(|disk| disk.storage.clone()));
         self.bridges.extend(
             record.nics.iter().filter_map(|nic| Some((nic.bridge.clone()?, nic.vlan.map(|vlan| vlan.to_string())))),

@@ -4,8 +4,8 @@ use pvepipe_cluster::{Cluster, Found, Stock, not_ours, scratch_for};
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::seed::Medium;
 use pvepipe_decide::plan::{
-    Planner, belonging, birth, clone_route, disks, inheritance, native, origin, outlook, own_mark, rehearse, roll,
-    seed, settings,
+    Planner, belonging, birth, claims, clone_route, disks, first_start, inheritance, native, origin, outlook, own_mark,
+    rehearse, roll, seed, settings,
 };
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
@@ -19,9 +19,18 @@ use crate::{addresses, media};
 pub enum Intent<'a> {
     Apply {
         adopt: bool,
+        /// The last stage makes a template of the VM, and does not start it.
+        as_template: bool,
     },
     /// Of these VMs, or if there are none, of those that are outdated.
     Replace(&'a [String]),
+}
+
+impl Intent<'_> {
+    /// What the last stage takes on a VM that has not had its first start.
+    fn last_privilege(self) -> &'static str {
+        if matches!(self, Self::Apply { as_template: true, .. }) { "VM.Allocate" } else { "VM.PowerMgmt" }
+    }
 }
 
 pub struct Rehearsal<'a> {
@@ -82,7 +91,7 @@ impl<'a> Rehearsal<'a> {
         }
         let vm = match (search.found, intent) {
             (Found::Ours(vm), _) => self.existing(cluster, &mut twin, vm, intent)?,
-            (Found::Unmarked(mut vm), Intent::Apply { adopt: true }) => {
+            (Found::Unmarked(mut vm), Intent::Apply { adopt: true, .. }) => {
                 let found = vm.clone();
                 self.needs.node = Some(vm.node.clone());
                 let writes =
@@ -92,7 +101,10 @@ impl<'a> Rehearsal<'a> {
                 Some(vm)
             }
             (Found::Unmarked(vm), _) => return Err(not_ours(&twin, &vm).into()),
-            (Found::Absent(slot), Intent::Apply { .. }) => Some(self.absent(cluster, &mut twin, slot?)?),
+            (Found::Absent(slot), Intent::Apply { .. }) => {
+                self.needs.on_vm(intent.last_privilege());
+                Some(self.absent(cluster, &mut twin, slot?)?)
+            }
             (Found::Absent(_), Intent::Replace(_)) => {
                 return Err(Failure::new(Code::NoSuchVm, format!("{} does not exist", twin.label()))
                     .hint("apply first")
@@ -125,21 +137,26 @@ impl<'a> Rehearsal<'a> {
         if twin.template.is_some() && vm.is_new(&mark) && !origin::root_differs(twin, &mark) {
             clone_route::check_whole(&vm, &cluster.template(twin)?)?;
         }
+        first_start::check_origin(twin, &vm, &mark)?;
         if mark.phase != Phase::Done {
             self.needs.on_vm("VM.Config.Options");
+        }
+        if mark.phase != Phase::Done && !vm.is_running() && !vm.is_template() {
+            self.needs.on_vm(intent.last_privilege());
         }
         let Intent::Replace(targets) = intent else { return Ok((!mark.is_rolling()).then_some(vm)) };
         let is_due = match targets {
             [] => roll::reason(RollKind::Replace, twin, &vm, &mark).is_some(),
-            _ => targets.contains(&twin.label()),
+            _ => twin.is_among(targets),
         };
-        if !is_due && !mark.is_rolling() {
+        if !is_due && (!mark.is_rolling() || roll::can_be_called_off(&mark)) {
             return Ok(None);
         }
         roll::check(RollKind::Replace, twin, &vm, &mark)?;
         self.needs.on_vm("VM.PowerMgmt");
         (twin.status.rolling, vm.power) = (true, Some(Power::Stopped));
-        self.stage(twin, &mut vm, &|record, vm| roll::take_down(record, vm, RollKind::Replace, mark.rebuilds));
+        let stamps = Default::default();
+        self.stage(twin, &mut vm, &|record, vm| roll::take_down(record, vm, RollKind::Replace, mark.rebuilds, &stamps));
         if twin.template.is_some() {
             let template = cluster.template(twin)?;
             self.needs.privilege(format!("/vms/{}", template.vmid), "VM.Clone");
@@ -192,7 +209,7 @@ impl<'a> Rehearsal<'a> {
 
     fn configure(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm) -> Result<()> {
         self.needs.vmid = Some(vm.vmid);
-        let held = addresses::held(twin, &vm);
+        let held = claims::held(twin, &vm);
         let problems_before = outlook::problems(&vm);
         let memory_before = if vm.is_running() { vm.config.memory_mib() } else { 0 };
         self.stage(twin, &mut vm, &|record, vm| belonging::step(record, vm, false));
@@ -214,7 +231,7 @@ impl<'a> Rehearsal<'a> {
         // A VM that has booted is not refused for what it has had all along.
         let is_new = |problem: &Failure| is_unbooted || !problems_before.contains(problem);
         self.problems.extend(outlook::problems(&vm).into_iter().filter(is_new));
-        self.needs.claims = addresses::claims(twin, &vm, is_unbooted);
+        self.needs.claims = claims::wanted(twin, &vm, is_unbooted);
         self.needs.claims.retain(|claim| !held.contains(claim));
         Ok(())
     }
@@ -223,7 +240,7 @@ impl<'a> Rehearsal<'a> {
     fn first_boot(&mut self, cluster: &Cluster, twin: &mut Record, vm: &mut Vm) -> Result<()> {
         vm.node = self.needs.node.clone().unwrap_or_else(|| vm.node.clone());
         let mut notes = Vec::new();
-        if let Some(delivery) = twin.delivery() {
+        if let Some(delivery) = seed::delivery(twin, vm) {
             addresses::warn_of_far_gateways(twin);
             let medium = self.medium(cluster, twin, delivery);
             if let Some(medium) = self.note(medium) {

@@ -27,24 +27,25 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Adds the records of a file, or of stdin for `-`, each changed by `edit` first.
-    pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> Result<(), String> {
+    /// Adds the records of a file, or of stdin for `-`, each changed by `edit` first. Gives whether it was blank.
+    pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> Result<bool, String> {
         let (name, source): (_, Box<dyn Read>) = match file {
             "-" if io::stdin().is_terminal() => return Err(format!("expected records on stdin\n{}", crate::EXAMPLE)),
             "-" => ("stdin", Box::new(io::stdin())),
             _ => (file, Box::new(File::open(file).map_err(|error| format!("{file}: {error}"))?)),
         };
-        for object in Objects::new(source) {
+        let mut objects = Objects::new(source);
+        for object in objects.by_ref() {
             let mut object = object.map_err(|cause| format!("{name}: {cause}"))?;
             edit(&mut object);
             let item = Item::new(object);
-            self.bytes += item.line.len() + size_of::<Item>();
+            self.bytes += item.line.len();
             if self.bytes > MAX_BYTES {
                 return Err(format!("{name}: more than 32 MiB of records: split the input"));
             }
             self.items.push(item);
         }
-        Ok(())
+        Ok(objects.is_blank())
     }
 
     pub fn sort(&mut self) {
@@ -94,6 +95,9 @@ impl Item {
 fn without_content(cloud_init: &CloudInit) -> CloudInit {
     CloudInit { seed: Seed { keep: cloud_init.keeps_its_seed(), ..Seed::default() }, ..CloudInit::default() }
 }
+
+/// What one stage tells another within a run, and what must not steer a later one.
+pub const WITHIN_A_RUN: [&str; 4] = ["preview", "holder", "claims", "accepted"];
 
 /// Removes these fields from a record's status.
 pub fn forget(object: &mut Object, fields: &[&str]) {

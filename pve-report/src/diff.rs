@@ -17,10 +17,10 @@ pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> 
     lines.push(match due {
         _ if !whole => style.paint(Colour::Red, INCOMPLETE),
         Some(due) if all_good && !tally.has_changes() => format!("Nothing to {}.", due.verb()),
-        Some(due @ (Due::Replace | Due::Restart)) if all_good => {
-            let count = tally.count(&[Fate::Replace, Fate::Restart]);
-            style.paint(Colour::Bold, &format!("{count} to {}, one at a time", due.verb()))
-        }
+        Some(due @ (Due::Replace | Due::Restart)) if all_good => match tally.count(&[Fate::Replace, Fate::Restart]) {
+            0 => format!("Nothing to {}, but an earlier run to clear up after.", due.verb()),
+            count => style.paint(Colour::Bold, &format!("{count} to {}, one at a time", due.verb())),
+        },
         _ => style.paint(Colour::Bold, &tally.line(["to add", "to change", "to destroy"])),
     });
     lines.join("\n") + "\n"
@@ -55,6 +55,7 @@ fn block(
     lines.extend(problems.filter(|problem| !problem.is(Code::Blocked)).map(|problem| {
         let text = match first_to_fail.entry(problem.message.clone()).or_insert_with(|| record.label()) {
             first if *first != record.label() => format!("as for {first}"),
+            _ if style.errors_shown => "as above".into(),
             _ => problem.message.lines().next().unwrap_or_default().into(),
         };
         format!("    {} {} [{}]", style.paint(Colour::Red, "error:"), plain(&text), plain(&problem.code))
@@ -97,7 +98,8 @@ fn heading(record: &Record, style: Style) -> String {
         (Some(vmid), Some(node)) => format!(" (VM {vmid} on {})", plain(node)),
         _ => String::new(),
     };
-    format!("{} {}{place}", style.paint(colour, sign), style.paint(Colour::Bold, &plain(&record.label())))
+    let name = style.paint(Colour::Bold, &plain(&record.label()));
+    format!("{} {name}{place}, in stack {}", style.paint(colour, sign), plain(record.stack()))
 }
 
 fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> String {

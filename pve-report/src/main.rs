@@ -42,7 +42,7 @@ enum Command {
     Records(records::Options),
     /// Show each VM's changes and notes, and count them
     Plan {
-        /// Exit 3 when there are changes
+        /// Exit 3 when there are changes, or a roll has not finished
         #[arg(long)]
         detailed_exitcode: bool,
         /// Show only what this verb would do
@@ -62,6 +62,9 @@ struct Pipeline {
     /// The pipeline failed, so records may be missing: say so, and exit 1
     #[arg(long)]
     failed: bool,
+    /// The stages have just shown their errors, so give only each one's code
+    #[arg(long)]
+    errors_shown: bool,
 }
 
 const EXAMPLE: &str = r#"Example:
@@ -74,8 +77,8 @@ fn main() -> ExitCode {
         Command::Records(options) => records::run(&options),
         Command::Plan { detailed_exitcode, due, pipeline } => report(&pipeline, |records, whole, style| {
             let records: Vec<_> = records.iter().map(|record| tally::concerning(record, due)).collect();
-            let changes = detailed_exitcode && Tally::of(&records).has_changes();
-            (diff::plan(&records, due, whole, style), if changes { EXIT_CHANGES } else { 0 })
+            let has_work = Tally::of(&records).has_changes() || records.iter().any(tally::is_left_to_a_roll);
+            (diff::plan(&records, due, whole, style), if detailed_exitcode && has_work { EXIT_CHANGES } else { 0 })
         }),
         Command::Summary(pipeline) => {
             report(&pipeline, |records, whole, style| (summary::summary(records, whole, style), 0))
@@ -92,7 +95,7 @@ fn main() -> ExitCode {
 /// `describe` is told whether the records are the whole story, and gives the report and the status of a good run.
 fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> (String, u8)) -> Result<u8, String> {
     let mut batch = Batch::default();
-    let read = batch.read("-", |object| batch::forget(object, &["preview"]));
+    let read = batch.read("-", |object| batch::forget(object, &batch::WITHIN_A_RUN));
     batch.sort();
     if !io::stdout().is_terminal() {
         batch.print();
@@ -101,10 +104,11 @@ fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> 
     let any_failed = batch.records().any(|record| record.status.error.is_some());
     // A failed record explains a failed pipeline. Without one, a stage must have died.
     let whole = read.is_ok() && (any_failed || !pipeline.failed);
-    let (text, status) = describe(&batch.into_records(), whole, Style { colour: say::colour() });
+    let (text, status) =
+        describe(&batch.into_records(), whole, Style { colour: say::colour(), errors_shown: pipeline.errors_shown });
     if !say::is_quiet() {
         // With stderr gone there is nobody left to tell.
         let _ = io::stderr().write_all(text.as_bytes());
     }
-    read.map(|()| if any_failed || pipeline.failed { EXIT_FAILED } else { status })
+    read.map(|_| if any_failed || pipeline.failed { EXIT_FAILED } else { status })
 }

@@ -55,7 +55,7 @@ pub fn run() -> Result<(), String> {
     if !io::stderr().is_terminal() {
         return io::copy(&mut input, &mut io::stderr()).map(drop).map_err(|error| error.to_string());
     }
-    let style = Style { colour: say::colour() };
+    let style = Style { colour: say::colour(), errors_shown: false };
     let mut board = Board::default();
     let mut bytes = Vec::new();
     while (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(|error| error.to_string())? > 0 {

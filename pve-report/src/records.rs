@@ -1,21 +1,21 @@
 //! The gate between a flow's two halves: all records are good and are printed in order, or none is.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use pvepipe_filter::{EXIT_FAILED, say};
-use pvepipe_record::Record;
-use serde_json::Value;
+use pvepipe_record::{Record, targets};
+use serde_json::{Value, json};
 
-use crate::batch::{Batch, Object, forget};
+use crate::batch::{Batch, Object, WITHIN_A_RUN, forget};
 
 #[derive(Args)]
 pub struct Options {
     /// Files of records; stdin by default, or as -
     #[arg(value_name = "FILE")]
     files: Vec<String>,
-    /// Print only this VM's record; one that matches nothing is an error
+    /// Print only the record of this NAME or STACK/NAME; one that matches nothing is an error
     #[arg(long, value_name = "NAME")]
     target: Vec<String>,
     /// The stack for records that name none
@@ -27,44 +27,75 @@ pub struct Options {
     /// Mark the records, so that every later stage only reads
     #[arg(long)]
     dry_run: bool,
+    /// Also refuse what is plainly a slip for this verb: a blank file, a plan's records, a target in doubt
+    #[arg(long)]
+    verb: Option<Verb>,
+    /// Bind the records to the plan in this file: later stages stop and free only what it showed
+    #[arg(long, value_name = "FILE")]
+    accept: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Verb {
+    Plan,
+    Apply,
+    Destroy,
+    Replace,
+    Restart,
+}
+
+/// What a plan has put at stake, by each record's full name.
+type Stakes = HashMap<String, Vec<String>>;
+
 pub fn run(options: &Options) -> Result<u8, String> {
-    let mut batch = Batch::default();
+    let accepted = options.accept.as_deref().map(read_stakes).transpose()?;
+    let (mut batch, mut problems) = (Batch::default(), Vec::new());
     let stdin = ["-".to_owned()];
     let on_terminal = io::stdout().is_terminal();
     for file in if options.files.is_empty() { &stdin[..] } else { &options.files } {
-        let before = batch.items.len();
-        batch.read(file, |object| edit(object, options, on_terminal))?;
-        if file != "-" && batch.items.len() == before {
-            say::warn("", format_args!("{file} holds no records: did the command that wrote it fail?"));
+        let is_blank = batch.read(file, |object| edit(object, options, accepted.as_ref(), on_terminal))?;
+        let slip = format!("{file} holds no records: did the command that wrote it fail? For none, put [] in it");
+        match options.verb {
+            _ if !is_blank || file == "-" || file == "/dev/null" => {}
+            None | Some(Verb::Plan) => say::warn("", slip),
+            Some(_) => problems.push(slip),
         }
     }
     batch.sort();
     for record in batch.records() {
         record.status.error.iter().for_each(|error| say::problem(&record.label(), &error.problem));
     }
-    let problems = problems(&batch.records().collect::<Vec<_>>(), &options.target);
+    problems.extend(problems_of(&batch.records().collect::<Vec<_>>(), options));
     problems.iter().for_each(|problem| say::error("", problem));
     if !problems.is_empty() || batch.records().any(|record| record.status.error.is_some()) {
         return Ok(EXIT_FAILED);
     }
-    batch.items.retain(|item| options.target.is_empty() || options.target.contains(&item.record.label()));
+    batch.items.retain(|item| options.target.is_empty() || item.record.is_among(&options.target));
     batch.print();
     Ok(0)
 }
 
-fn edit(object: &mut Object, options: &Options, on_terminal: bool) {
+fn read_stakes(file: &str) -> Result<Stakes, String> {
+    let mut plan = Batch::default();
+    plan.read(file, |_| {})?;
+    Ok(plan.into_records().into_iter().map(|record| (record.full_name(), record.status.at_stake)).collect())
+}
+
+fn edit(object: &mut Object, options: &Options, accepted: Option<&Stakes>, on_terminal: bool) {
     if options.fresh {
-        forget(object, &["changes", "notes", "error", "preview", "rolling", "download", "first_boot"]);
+        forget(object, &["changes", "notes", "error", "rolling", "download", "first_boot", "at_stake"]);
+        forget(object, &WITHIN_A_RUN);
     }
     if let Some(stack) = options.stack.as_deref().filter(|_| object.get("stack").is_none_or(Value::is_null)) {
         object.insert("stack".into(), stack.into());
     }
-    if options.dry_run
-        && let status @ (Value::Null | Value::Object(_)) = object.entry("status").or_insert(Value::Null)
+    if options.dry_run {
+        set_status(object, "dry_run", true.into());
+    }
+    if let Some(accepted) = accepted
+        && let Ok(record) = Record::from_json(object)
     {
-        status["dry_run"] = true.into();
+        set_status(object, "accepted", json!(accepted.get(&record.full_name()).cloned().unwrap_or_default()));
     }
     // Pages of escaped YAML would bury the settings that the reader came for.
     if let Some(Value::Object(cloud_init)) = object.get_mut("cloud_init").filter(|_| on_terminal) {
@@ -72,13 +103,27 @@ fn edit(object: &mut Object, options: &Options, on_terminal: bool) {
     }
 }
 
-fn problems(records: &[&Record], targets: &[String]) -> Vec<String> {
+fn set_status(object: &mut Object, field: &str, value: Value) {
+    if let status @ (Value::Null | Value::Object(_)) = object.entry("status").or_insert(Value::Null) {
+        status[field] = value;
+    }
+}
+
+fn problems_of(records: &[&Record], options: &Options) -> Vec<String> {
     let mut seen = HashSet::new();
     let named = records.iter().filter_map(|record| Some((record.stack(), record.name.as_deref()?)));
     let repeated = named.filter(|&vm| !seen.insert(vm));
     let mut problems: Vec<_> = repeated
         .map(|(stack, name)| format!("two records name the VM {name} of the stack {stack}: keep one"))
         .collect();
-    problems.extend(Record::check_targets(records.iter().copied(), targets).err());
+    problems.extend(targets::check_known(records, &options.target).err());
+    if matches!(options.verb, Some(Verb::Destroy | Verb::Replace | Verb::Restart)) {
+        problems.extend(targets::check_beyond_doubt(records, &options.target, options.stack.as_deref()).err());
+    }
+    let writes = options.verb.is_some_and(|verb| verb != Verb::Plan);
+    if let Some(dry) = records.iter().find(|record| writes && record.status.dry_run) {
+        let remedy = "use the records that the plan was made from, or reset these with jq 'del(.status)'";
+        problems.push(format!("{} is from a plan or a dry run, so nothing would be done: {remedy}", dry.label()));
+    }
     problems
 }

@@ -13,6 +13,8 @@ pub enum Colour {
 #[derive(Clone, Copy)]
 pub struct Style {
     pub colour: bool,
+    /// The stages have just shown their errors in full.
+    pub errors_shown: bool,
 }
 
 impl Style {

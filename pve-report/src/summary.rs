@@ -4,7 +4,7 @@ use pvepipe_record::{Effect, Record};
 
 use crate::diff;
 use crate::style::{Colour, Style, plain};
-use crate::tally::{Fate, Tally};
+use crate::tally::{Fate, Tally, is_left_to_a_roll};
 
 pub fn summary(records: &[Record], whole: bool, style: Style) -> String {
     if records.iter().any(|record| record.status.dry_run) {
@@ -57,6 +57,7 @@ fn result(record: &Record, destroying: bool, style: Style) -> String {
         Fate::Restart => (Colour::Green, "restarted"),
         Fate::Change => (Colour::Yellow, "changed"),
         Fate::Unchanged if destroying => (Colour::Dim, "absent"),
+        Fate::Unchanged if is_left_to_a_roll(record) => (Colour::Yellow, "left to its roll"),
         Fate::Unchanged => (Colour::Dim, "unchanged"),
     };
     let status = &record.status;

@@ -1,7 +1,7 @@
 //! What becomes of each VM, and how many share each fate.
 
 use clap::ValueEnum;
-use pvepipe_record::{Action, Code, Record};
+use pvepipe_record::{Action, Code, Note, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -55,9 +55,13 @@ pub fn concerning(record: &Record, due: Option<Due>) -> Record {
     let idle = matches!(due, Some(Due::Replace | Due::Restart)) && Fate::of(record) == Fate::Change;
     let mut record = record.clone();
     if idle {
-        record.status.changes.clear();
+        record.status.changes.retain(|change| change.action != Action::Transfer);
     }
     record
+}
+
+pub fn is_left_to_a_roll(record: &Record) -> bool {
+    record.status.notes.iter().any(|note| note.is(Note::UNFINISHED_ROLL))
 }
 
 pub struct Tally(Vec<Fate>);

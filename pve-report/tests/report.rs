@@ -41,7 +41,7 @@ fn changed() -> Value {
 }
 
 const CHANGED: &str = "\
-~ db (VM 101 on pve2)
+~ db (VM 101 on pve2), in stack default
     ~ memory  2048 -> 4096  (on restart)
     + tags    a [2J  (now)
     note: image: built from another image  (on replace)
@@ -53,7 +53,10 @@ const CHANGED: &str = "\
 #[test]
 fn a_plan_shows_each_setting_and_when_it_takes_effect() {
     let run = run("plan", json!([did("web", "create"), {"name": "idle"}, changed()]));
-    assert_eq!(run.report, format!("{CHANGED}+ web\n    + vm  create\n\n1 to add, 1 to change, 0 to destroy\n"));
+    assert_eq!(
+        run.report,
+        format!("{CHANGED}+ web, in stack default\n    + vm  create\n\n1 to add, 1 to change, 0 to destroy\n")
+    );
     assert_eq!((run.status, names(&run)), (0, vec!["db", "idle", "web"]));
     assert_eq!(run.records[0]["status"].get("preview"), None);
 }
@@ -86,7 +89,7 @@ fn only_changes_count_for_the_detailed_exit_code_and_an_error_wins() {
     assert_eq!(run("plan --detailed-exitcode", changed()).status, 3);
     let run = run("plan --detailed-exitcode", json!([changed(), failed]));
     assert_eq!(run.status, 1);
-    assert!(run.report.starts_with("! b\n    error: is locked [locked]\n"), "{run:?}");
+    assert!(run.report.starts_with("! b, in stack default\n    error: is locked [locked]\n"), "{run:?}");
     assert!(run.report.ends_with("0 to add, 1 to change, 0 to destroy, 1 failed\n"), "{run:?}");
 }
 

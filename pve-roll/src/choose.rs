@@ -3,13 +3,16 @@
 use pvepipe_decide::model::RollStep;
 
 const NAMED: &str = "as -target asked";
-pub const RESUMED: &str = "to finish what was begun";
+const RESUMED: &str = "to finish what was begun";
 
 pub struct Candidate {
     pub name: String,
+    pub is_target: bool,
     pub is_primary: bool,
     /// Its mark's step in a roll of this kind.
     pub step: Option<RollStep>,
+    /// That roll has got no further with it than the `before` hook.
+    pub can_be_called_off: bool,
     /// Why it needs rolling, if it does.
     pub reason: Option<String>,
 }
@@ -18,15 +21,22 @@ pub struct Candidate {
 ///
 /// A VM that a roll has begun on comes first. Named VMs keep a flag in their marks until all of them are through, so
 /// that the same command run again takes only those that are left.
-pub fn choose(candidates: &[Candidate], targets: &[String]) -> Vec<(usize, String)> {
-    let is_in_scope = |candidate: &Candidate| targets.is_empty() || targets.contains(&candidate.name);
-    let has_begun = |candidate: &Candidate| candidate.step.is_some_and(|step| step > RollStep::Queued);
+///
+/// A roll that has stopped no VM yet is called off if nothing asks for it any more.
+pub fn choose(candidates: &[Candidate], has_targets: bool) -> Vec<(usize, String)> {
+    let is_in_scope = |candidate: &Candidate| !has_targets || candidate.is_target;
+    let has_had_its_turn = |candidate: &Candidate| candidate.step.is_some_and(|step| step > RollStep::Queued);
+    let is_under_way = candidates.iter().any(|candidate| has_had_its_turn(candidate) && !candidate.can_be_called_off);
+    let is_called_off = |candidate: &Candidate| {
+        candidate.can_be_called_off && !has_targets && candidate.reason.is_none() && !is_under_way
+    };
+    let has_begun = |candidate: &Candidate| has_had_its_turn(candidate) && !is_called_off(candidate);
     let is_resumed = candidates.iter().any(|candidate| is_in_scope(candidate) && has_begun(candidate));
     let reason = |candidate: &Candidate| match candidate.step {
-        _ if !is_in_scope(candidate) => None,
+        _ if !is_in_scope(candidate) || is_called_off(candidate) => None,
         Some(RollStep::Passed) => None,
         Some(step) if is_resumed => Some(if step == RollStep::Queued { NAMED } else { RESUMED }.into()),
-        _ if targets.is_empty() => candidate.reason.clone(),
+        _ if !has_targets => candidate.reason.clone(),
         _ => (!is_resumed).then(|| NAMED.into()),
     };
     let mut chosen: Vec<_> =
@@ -39,20 +49,21 @@ pub fn choose(candidates: &[Candidate], targets: &[String]) -> Vec<(usize, Strin
 
 #[cfg(test)]
 mod tests {
-    use super::RollStep::{Down, Passed, Queued};
+    use super::RollStep::{Down, Draining, Passed, Queued};
     use super::*;
 
     /// The first of the three is the primary.
     fn order(states: [(Option<RollStep>, bool); 3], targets: &[&str]) -> Vec<usize> {
         let candidate = |(index, (step, is_outdated)): (usize, (_, bool))| Candidate {
             name: format!("n{index}"),
+            is_target: targets.contains(&format!("n{index}").as_str()),
             is_primary: index == 0,
             step,
+            can_be_called_off: step == Some(Draining),
             reason: is_outdated.then(String::new),
         };
         let candidates: Vec<_> = states.into_iter().enumerate().map(candidate).collect();
-        let targets: Vec<_> = targets.iter().map(|name| name.to_string()).collect();
-        choose(&candidates, &targets).into_iter().map(|(index, _)| index).collect()
+        choose(&candidates, !targets.is_empty()).into_iter().map(|(index, _)| index).collect()
     }
 
     #[test]
@@ -66,6 +77,15 @@ mod tests {
         assert_eq!(order([(Some(Down), false), (None, true), (None, true)], &[]), [0, 1, 2]);
         assert_eq!(order([(None, false), (None, false), (Some(Down), false)], &["n1"]), [1]);
         assert_eq!(order([(None, false), (None, false), (Some(Queued), false)], &[]), [0; 0]);
+    }
+
+    #[test]
+    fn a_roll_that_has_stopped_no_vm_goes_on_only_while_something_asks_for_it() {
+        let draining = |is_outdated| [(None, false), (Some(Draining), is_outdated), (Some(Queued), false)];
+        assert_eq!(order(draining(false), &[]), [0; 0]);
+        assert_eq!(order(draining(true), &[]), [1, 2]);
+        assert_eq!(order(draining(false), &["n1"]), [1]);
+        assert_eq!(order([(Some(Passed), false), (Some(Draining), false), (None, false)], &[]), [1]);
     }
 
     #[test]

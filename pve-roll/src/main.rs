@@ -1,5 +1,9 @@
 mod choose;
+mod hold;
 mod hooks;
+mod liveness;
+mod losses;
+mod reading;
 mod roll;
 mod turn;
 
@@ -9,7 +13,7 @@ use clap::{Parser, ValueEnum};
 use pvepipe_decide::model::RollKind;
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
-use pvepipe_record::Record;
+use pvepipe_record::{RecordError, targets};
 
 const TOOL: &str = "pve-roll";
 
@@ -20,7 +24,7 @@ const EXAMPLE: &str = r#"Example:
 ///
 /// It takes the VMs that need it, or the targets, with a primary last. For each: the others must be healthy; then come
 /// --before, the command, --ready, --after and --health. It stops at the first failure. Its progress is kept in the
-/// VMs' marks, so running it again carries on from there.
+/// VMs' marks, so running it again carries on from there. While one roll is at work in a stack, another is refused.
 ///
 /// The command and the hooks get the record on stdin, and PVEPIPE_NAME, _STACK, _NODE, _VMID, _ADDRESS, _SSH_HOST,
 /// _SSH_PORT, _USER and _PRIMARY in the environment. Hooks are run by `sh -c`, and may be run again after a failure.
@@ -29,7 +33,7 @@ const EXAMPLE: &str = r#"Example:
 struct Cli {
     /// What the command does, which decides the VMs that need it
     kind: Kind,
-    /// Roll this VM, whether or not it needs it, and no others; may be repeated
+    /// Roll this NAME or STACK/NAME, whether or not it needs it, and no others; may be repeated
     #[arg(long = "target", value_name = "NAME")]
     targets: Vec<String>,
     /// Run the command once more on a VM that did not pass its gate
@@ -51,20 +55,28 @@ enum Kind {
 
 fn main() -> ExitCode {
     let Cli { kind, targets, again, hooks, common } = cli::parse();
+    if let Err(error) = pvepipe_guard::enter() {
+        say::error(TOOL, format_args!("cannot watch over its children: {error}"));
+        return EXIT_USAGE.into();
+    }
     let kind = match kind {
         Kind::Replace => RollKind::Replace,
         Kind::Restart => RollKind::Restart,
     };
+    let roll = roll::Roll { kind, targets: &targets, again, hooks: &hooks, jobs: common.jobs.get() };
     Filter::new(TOOL, EXAMPLE, &common).all(|records| {
-        if let Err(failure) = Record::check_targets(&*records, &targets) {
+        let all = Vec::from_iter(&*records);
+        if let Err(failure) =
+            targets::check_known(&all, &targets).and(targets::check_beyond_doubt(&all, &targets, None))
+        {
             say::error("", failure);
             std::process::exit(EXIT_USAGE.into());
         }
         // With one record in doubt, the health of "all the others" is too.
         if records.iter().all(|record| record.status.error.is_none())
-            && let Err((index, failure)) = (roll::Roll { kind, targets: &targets, again, hooks: &hooks }).run(records)
+            && let Err((index, failure)) = roll.run(records)
         {
-            records[index].status.error = Some(pvepipe_record::RecordError::new(TOOL, &failure));
+            records[index].status.error = Some(RecordError::new(TOOL, &failure));
         }
         None
     })

@@ -1,139 +1,236 @@
 //! The course of a roll: which VMs, whether it can begin, and the flags that outlast each VM's turn.
 
 use pvepipe_cluster::Cluster;
-use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
-use pvepipe_decide::plan::{disks, own_mark, rehearse, roll, settings};
+use pvepipe_decide::model::{self, Mark, RollKind, RollStep, Vm};
+use pvepipe_decide::plan::retiring::{Outgoing, Stamps};
+use pvepipe_decide::plan::{disks, native, rehearse, roll, settings};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::side_by_side;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
 
-use crate::choose::{Candidate, RESUMED, choose};
+use crate::choose::{Candidate, choose};
+use crate::hold::{self, Hold};
 use crate::hooks::Hooks;
+use crate::losses;
+use crate::reading::{Blamed, blame, read, read_all};
 
 pub struct Roll<'a> {
     pub kind: RollKind,
     pub targets: &'a [String],
     pub again: bool,
     pub hooks: &'a Hooks,
+    /// How many VMs' health is checked at once.
+    pub jobs: usize,
 }
 
-/// A failure, with the index of the record that it is about.
-pub type Blamed<T> = std::result::Result<T, (usize, Failure)>;
-
-pub fn blame<T, E: Into<Failure>>(index: usize, result: std::result::Result<T, E>) -> Blamed<T> {
-    result.map_err(|error| (index, error.into()))
-}
-
-/// Reads a record's VM as it is now.
-pub fn read(record: &mut Record) -> Result<(Vm, Mark)> {
-    let cluster = Cluster::for_record(record)?;
-    let mut vm = cluster.locate(record)?;
-    cluster.read_power(&mut vm)?;
-    Cluster::report(record, &vm);
-    let mark = own_mark(record, &vm)?;
-    Ok((vm, mark))
-}
-
-pub fn read_all(records: &mut [Record]) -> Blamed<Vec<(Vm, Mark)>> {
-    side_by_side(records.iter_mut().enumerate(), 8, |(index, record)| blame(index, read(record))).into_iter().collect()
+/// What a run will do, by the records' indexes.
+struct Course {
+    /// In order, each with the reason.
+    chosen: Vec<(usize, String)>,
+    /// Not chosen, but with something of an earlier roll in their marks.
+    left_over: Vec<usize>,
 }
 
 impl Roll<'_> {
     pub fn run(&self, records: &mut [Record]) -> Blamed<()> {
         let vms = read_all(records)?;
-        let candidate = |(record, (vm, mark)): (&Record, &(Vm, Mark))| Candidate {
-            name: record.label(),
-            is_primary: record.primary,
-            step: self.step_of(mark),
-            reason: roll::reason(self.kind, record, vm, mark),
-        };
-        let candidates: Vec<_> = records.iter().zip(&vms).map(candidate).collect();
-        let (chosen, reasons): (Vec<_>, Vec<_>) = choose(&candidates, self.targets).into_iter().unzip();
-        for (index, (vm, mark)) in vms.iter().enumerate() {
-            if mark.is_rolling() || chosen.contains(&index) {
-                blame(index, self.check(&records[index], vm, mark))?;
-                if !chosen.contains(&index) && candidates[index].step != Some(RollStep::Passed) {
-                    let name = &candidates[index].name;
-                    let failure =
-                        Failure::new(Code::Unfinished, format!("the {} of {name} has not finished", self.kind));
-                    return Err((index, failure.hint(format!("finish it first, with -target {name}"))));
-                }
-            } else if self.kind == RollKind::Restart
-                && settings::step(&records[index], vm).is_ok_and(|step| step.write.is_some())
-            {
-                let note = Note::new("vm", "differs from its record, and restart applies only what is pending");
-                records[index].status.add_note(note.hint("apply first"));
-            } else if candidates[index].step.is_none() && self.targets.contains(&candidates[index].name) {
-                let note = Note::new("vm", format!("is not taken, as this run finishes an earlier {}", self.kind));
-                records[index].status.add_note(note.hint("if that did not cover it, run this again"));
-            }
-        }
-        if chosen.len() > 1 && self.hooks.health.is_none() {
-            let message = format!("{} VMs are due, and nothing would tell a sick one from a sound one", chosen.len());
-            let hint = "give -health a command that checks the VM's service, or -target one VM";
-            return Err((chosen[0], Failure::new(Code::Unhealthy, message).hint(hint)));
-        }
-        let mut passed: Vec<_> =
-            (0..records.len()).filter(|&index| candidates[index].step == Some(RollStep::Passed)).collect();
+        hold::refuse_a_roll_seen_here(&vms)?;
         if records.iter().any(|record| record.status.dry_run) {
-            // A run that was killed at its very end has left only its marks to clear.
-            let to_clear = passed.iter().filter(|_| chosen.is_empty()).map(|index| (index, RESUMED));
-            for (&index, reason) in chosen.iter().zip(reasons.iter().map(String::as_str)).chain(to_clear) {
-                blame(index, self.foretell(&mut records[index], &vms[index], reason))?;
-            }
-            return Ok(());
+            records.iter_mut().for_each(|record| record.status.dry_run = true);
+            let course = self.set_course(records, &vms)?;
+            return self.foretell(records, &vms, &course);
         }
-
-        let is_queued = |index: &usize| candidates[*index].step == Some(RollStep::Queued);
-        let is_by_name = !self.targets.is_empty() || chosen.iter().any(is_queued);
-        // A roll that never began has no claim on the VMs that it named.
-        for index in (0..records.len()).filter(|index| is_queued(index) && !chosen.contains(index)) {
-            blame(index, self.advance(&mut records[index], None))?;
-        }
-        for &index in chosen.iter().filter(|&&index| !self.targets.is_empty() && candidates[index].step.is_none()) {
-            blame(index, self.advance(&mut records[index], Some(RollStep::Queued)))?;
-        }
-        for (&index, reason) in chosen.iter().zip(&reasons) {
-            records[index].status.add_change(self.change(reason));
-            self.roll_one(records, index)?;
-            if is_by_name { passed.push(index) } else { blame(index, self.advance(&mut records[index], None))? }
-        }
-        passed.into_iter().try_for_each(|index| {
-            let record = &mut records[index];
-            blame(index, self.remove_old(record).and_then(|()| self.advance(record, None)))
-        })
+        let mut hold = Hold::new();
+        let outcome = blame(0, hold.require_no_other(&vms))
+            .and_then(|()| self.set_course(records, &vms))
+            .and_then(|course| self.follow(records, &vms, &course, &mut hold));
+        hold.end(records);
+        outcome
     }
 
-    fn change(&self, reason: &str) -> Change {
+    /// Chooses the VMs, and refuses whatever would halt the roll half-way.
+    fn set_course(&self, records: &mut [Record], vms: &[(Vm, Mark)]) -> Blamed<Course> {
+        let candidate = |(record, (vm, mark)): (&Record, &(Vm, Mark))| Candidate {
+            name: record.label(),
+            is_target: record.is_among(self.targets),
+            is_primary: record.primary,
+            step: self.step_of(mark),
+            can_be_called_off: self.step_of(mark).is_some() && roll::can_be_called_off(mark),
+            reason: roll::reason(self.kind, record, vm, mark),
+        };
+        let candidates: Vec<_> = records.iter().zip(vms).map(candidate).collect();
+        let mut course = Course { chosen: choose(&candidates, !self.targets.is_empty()), left_over: Vec::new() };
+        for (index, (vm, mark)) in vms.iter().enumerate() {
+            if course.chosen.iter().any(|(chosen, _)| *chosen == index) {
+                blame(index, self.check(&mut records[index], vm, mark))?;
+                continue;
+            }
+            blame(index, self.pass_over(&mut records[index], vm, mark))?;
+            if self.step_of(mark).is_some() || mark.holder.is_some() {
+                course.left_over.push(index);
+            }
+        }
+        if let [(first, _), _, ..] = course.chosen[..]
+            && self.hooks.health.is_none()
+        {
+            let count = course.chosen.len();
+            let message = format!("{count} VMs are due, and nothing would tell a sick one from a sound one");
+            let hint = "give -health a command that checks the VM's service, or -target one VM";
+            return Err((first, Failure::new(Code::Unhealthy, message).hint(hint)));
+        }
+        Ok(course)
+    }
+
+    /// For a VM that is not taken: whether the roll can go on without it, and what its owner should know.
+    fn pass_over(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
+        let step = self.step_of(mark);
+        if step == Some(RollStep::Draining) && self.targets.is_empty() {
+            let note = Note::new("vm", format!("its {} is called off, as nothing differs any more", self.kind));
+            record.status.add_note(note.hint("the before hook may have run: undo what that did"));
+        } else if mark.is_rolling() && step != Some(RollStep::Passed) {
+            roll::check(self.kind, record, vm, mark)?;
+            let name = record.label();
+            let failure = Failure::new(Code::Unfinished, format!("the {} of {name} has not finished", self.kind));
+            return Err(failure.hint(format!("finish it first, with -target {name}")).into());
+        } else if self.kind == RollKind::Restart && settings::step(record, vm).is_ok_and(|step| step.write.is_some()) {
+            let note = Note::new("vm", "differs from its record, and restart applies only what is pending");
+            record.status.add_note(note.hint("apply first"));
+        } else if step.is_none() && record.is_among(self.targets) {
+            let note = Note::new("vm", format!("is not taken, as this run finishes an earlier {}", self.kind));
+            record.status.add_note(note.hint("if that did not cover it, run this again"));
+        }
+        Ok(())
+    }
+
+    fn follow(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course, hold: &mut Hold) -> Blamed<()> {
+        let step_at = |index: usize| self.step_of(&vms[index].1);
+        let is_by_name = !self.targets.is_empty()
+            || course.chosen.iter().any(|(index, _)| step_at(*index) == Some(RollStep::Queued));
+        // Named VMs keep their flag until all are through, so that a rerun does not take them again.
+        let flag_of_the_done = is_by_name.then_some(self.at(RollStep::Passed));
+        let (mut done, never_begun): (Vec<usize>, Vec<usize>) =
+            course.left_over.iter().partition(|index| step_at(**index) == Some(RollStep::Passed));
+
+        for index in never_begun {
+            let of_another_kind = vms[index].1.roll.filter(|roll| roll.kind != self.kind);
+            hold.let_go(records, index, of_another_kind)?;
+            records[index].status.add_change(self.clearing());
+        }
+        let mut previous = None;
+        for (index, reason) in &course.chosen {
+            hold.take(records, *index, &vms[*index].1)?;
+            let now = read_all(records)?;
+            blame(*index, hold.require_no_other(&now))?;
+            blame(*index, hold::read_stack_mates(records).and_then(|mates| hold.require_no_other(&mates)))?;
+            match previous.replace(*index) {
+                Some(previous) => hold.let_go(records, previous, flag_of_the_done)?,
+                None => self.queue(records, vms, course, hold)?,
+            }
+            self.roll_one(records, &now, *index, reason)?;
+            done.extend((is_by_name || Some(index) == course.chosen.last().map(|(last, _)| last)).then_some(*index));
+        }
+        for index in done {
+            if course.left_over.contains(&index) {
+                blame(index, losses::free(&mut records[index]))?;
+                records[index].status.add_change(self.clearing());
+            }
+            hold.let_go(records, index, None)?;
+        }
+        Ok(())
+    }
+
+    /// Flags the named VMs, the first of which is held already.
+    fn queue(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course, hold: &mut Hold) -> Blamed<()> {
+        for (position, (index, _)) in course.chosen.iter().enumerate() {
+            if self.targets.is_empty() || self.step_of(&vms[*index].1).is_some() {
+                continue;
+            }
+            match position {
+                0 => blame(*index, self.advance(&mut records[*index], Some(RollStep::Queued)))?,
+                _ => hold.let_go(records, *index, Some(self.at(RollStep::Queued)))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn at(&self, step: RollStep) -> model::Roll {
+        model::Roll { kind: self.kind, step }
+    }
+
+    pub fn change(&self, reason: &str) -> Change {
         Change::new(if self.kind == RollKind::Replace { Action::Replace } else { Action::Restart }, "vm").to(reason)
     }
 
-    fn foretell(&self, record: &mut Record, (vm, mark): &(Vm, Mark), reason: &str) -> Result<()> {
-        record.status.add_change(self.change(reason));
-        if self.kind == RollKind::Replace {
-            // The new VM gets all of its record, which may be less memory than it has now.
-            let (mut twin, mut down) = (record.clone(), Vm { power: Some(Power::Stopped), ..vm.clone() });
-            twin.status.rolling = true;
-            rehearse(&mut twin, &mut down, &|record, vm| roll::take_down(record, vm, self.kind, mark.rebuilds))?;
-            rehearse(&mut twin, &mut down, &settings::step)?;
-            let step = self.step_to_resume(mark, roll::was_backed_out(record, vm, mark)?);
-            let starts_over = step != RollStep::Passed && self.starts_over(record, vm, mark, step);
-            let freed = roll::at_stake(record, vm, mark, starts_over)?;
-            twin.status.changes.into_iter().chain(freed).for_each(|change| record.status.add_change(change));
-            let size = roll::root_size_note(record, vm, mark)?.filter(|_| starts_over);
-            let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?);
-            notes.for_each(|note| record.status.add_note(note));
+    fn clearing(&self) -> Change {
+        Change::set("mark", None, format!("is cleared of an earlier {}", self.kind))
+    }
+
+    fn foretell(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course) -> Blamed<()> {
+        for (index, reason) in &course.chosen {
+            let (record, (vm, mark)) = (&mut records[*index], &vms[*index]);
+            record.status.add_change(self.change(reason));
+            if self.kind == RollKind::Replace {
+                blame(*index, self.foretell_replace(record, vm, mark))?;
+            }
+        }
+        for &index in &course.left_over {
+            let (record, (vm, mark)) = (&mut records[index], &vms[index]);
+            record.status.add_change(self.clearing());
+            let freed = blame(index, self.put_at_stake(record, vm, mark, false))?;
+            freed.iter().for_each(|outgoing| record.status.add_change(outgoing.removal()));
         }
         Ok(())
+    }
+
+    fn foretell_replace(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
+        let starts_over = self.starts_over(record, vm, mark)?;
+        // The new VM gets all of its record, which may be less memory than it has now.
+        let (mut rebuilt, mut down) = (record.clone(), Vm { power: Some(Power::Stopped), ..vm.clone() });
+        rebuilt.status.rolling = true;
+        rebuilt.status.changes.clear();
+        if starts_over || self.step_of(mark) == Some(RollStep::Down) {
+            let stamps = Stamps::new();
+            rehearse(&mut rebuilt, &mut down, &|record, vm| {
+                roll::take_down(record, vm, self.kind, mark.rebuilds, &stamps)
+            })?;
+            rehearse(&mut rebuilt, &mut down, &settings::step)?;
+            if record.delivery().is_some() {
+                native::withdrawal(record, vm).report_changes(&mut rebuilt.status);
+            }
+        }
+        let freed = self.put_at_stake(record, vm, mark, starts_over)?;
+        let changes = rebuilt.status.changes.into_iter().chain(freed.iter().map(Outgoing::removal));
+        changes.for_each(|change| record.status.add_change(change));
+        let size = roll::root_size_note(record, vm, mark)?.filter(|_| starts_over);
+        let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?);
+        notes.for_each(|note| record.status.add_note(note));
+        Ok(())
+    }
+
+    /// Holds what the roll would stop and free against the plan that was confirmed. Gives the volumes.
+    fn put_at_stake(&self, record: &mut Record, vm: &Vm, mark: &Mark, starts_over: bool) -> Result<Vec<Outgoing>> {
+        let freed = match self.kind {
+            RollKind::Replace => losses::foreseen(record, vm, mark, starts_over)?,
+            RollKind::Restart => Vec::new(),
+        };
+        let volumes = freed.iter().map(|outgoing| outgoing.drive.volume().to_owned());
+        record.status.put_at_stake(starts_over.then(|| vm.as_stake(mark)).into_iter().chain(volumes).collect())?;
+        Ok(freed)
     }
 
     pub fn step_of(&self, mark: &Mark) -> Option<RollStep> {
         mark.roll.filter(|roll| roll.kind == self.kind).map(|roll| roll.step)
     }
 
-    /// Whatever would keep the VM from coming back up.
-    fn check(&self, record: &Record, vm: &Vm, mark: &Mark) -> Result<()> {
+    /// Whatever would keep the VM from coming back up, or would cost more than was confirmed.
+    pub fn check(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
         roll::check(self.kind, record, vm, mark)?;
+        let starts_over = self.starts_over(record, vm, mark)?;
+        self.put_at_stake(record, vm, mark, starts_over)?;
+        if !starts_over && self.step_of(mark) == Some(RollStep::Up) && settings::step(record, vm)?.write.is_some() {
+            let note =
+                Note::new("vm", format!("differs from its record, and this run only finishes its {}", self.kind));
+            record.status.add_note(note.hint("apply afterwards"));
+        }
         let is_reseeded = self.kind == RollKind::Replace && record.delivery().is_some();
         if is_reseeded && record.delivery() != Some(Delivery::Native) {
             record.rendered()?;

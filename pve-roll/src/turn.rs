@@ -4,73 +4,92 @@ use std::time::Duration;
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
+use pvepipe_decide::plan::retiring::{self, Outgoing};
 use pvepipe_decide::plan::{first_start, origin, roll};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure, Note, Power, Record};
+use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_record::{Code, Failure, Record};
 
-use crate::hooks;
-use crate::roll::{Blamed, Roll, blame, read, read_all};
+use crate::reading::{Blamed, blame, read, read_all};
+use crate::roll::Roll;
+use crate::{hooks, losses};
 
 /// The others were not touched, so they get only as long as a blip takes.
 const OTHERS_SECONDS: u32 = 30;
+/// Each is a process of the user's, and often an SSH connection.
+const MOST_HEALTH_CHECKS: usize = 64;
 
 impl Roll<'_> {
-    pub fn roll_one(&self, records: &mut [Record], index: usize) -> Blamed<()> {
-        let (vm, mark) = blame(index, read(&mut records[index]))?;
-        let is_back = blame(index, roll::was_backed_out(&records[index], &vm, &mark))?;
-        let step = self.step_to_resume(&mark, is_back);
+    /// `vms` have just been read.
+    pub fn roll_one(&self, records: &mut [Record], vms: &[(Vm, Mark)], index: usize, reason: &str) -> Blamed<()> {
+        let (vm, mark) = &vms[index];
+        // Its turn may come long after the roll began.
+        blame(index, self.check(&mut records[index], vm, mark))?;
+        blame(index, Cluster::get().require_claims_free(&records[index], Age::fresh()))?;
+        let step = blame(index, self.step_to_resume(&records[index], vm, mark))?;
+        let starts_over = blame(index, self.starts_over(&records[index], vm, mark))?;
         // One that is down or sick already takes nothing more from the others.
         if step < RollStep::Down || (step == RollStep::Down && vm.is_running()) {
-            self.require_others_healthy(records, index)?;
+            self.require_others_healthy(records, vms, index)?;
         }
         if step < RollStep::Down {
-            blame(index, self.advance(&mut records[index], Some(RollStep::Draining)))?;
-            let drained = self.require_no_other_roll(records, index);
-            let drained = drained
-                .and_then(|()| blame(index, hooks::run("before", self.hooks.before.as_deref(), &records[index])));
-            // Nothing of the VM has changed yet, so it need not wait for this roll to be finished.
-            if drained.is_err() && !is_back {
-                let before = self.step_of(&mark).filter(|step| *step == RollStep::Queued);
-                blame(index, self.advance(&mut records[index], before))?;
-            }
-            drained?;
+            self.drain(records, index, mark)?;
         }
         let record = &mut records[index];
-        let starts_over = self.starts_over(record, &vm, &mark, step);
+        record.status.add_change(self.change(reason));
         blame(index, self.rebuild(record, starts_over).and_then(|()| self.gate(record)))
     }
 
-    pub fn step_to_resume(&self, mark: &Mark, was_backed_out: bool) -> RollStep {
-        self.step_of(mark).filter(|_| !was_backed_out).unwrap_or(RollStep::Queued)
+    /// A VM whose owner has put its old root disk back begins again from the start.
+    fn step_to_resume(&self, record: &Record, vm: &Vm, mark: &Mark) -> Result<RollStep> {
+        let was_backed_out = roll::was_backed_out(record, vm, mark)?;
+        Ok(self.step_of(mark).filter(|_| !was_backed_out).unwrap_or(RollStep::Queued))
     }
 
     /// Whether the VM is taken down anew. The variables may have changed since an attempt that halted.
-    pub fn starts_over(&self, record: &Record, vm: &Vm, mark: &Mark, step: RollStep) -> bool {
-        let is_outdated = match step {
-            RollStep::Down => origin::root_differs(record, mark),
-            _ => roll::reason(self.kind, record, vm, mark).is_some(),
-        };
-        step < RollStep::Down || (self.kind == RollKind::Replace && is_outdated) || (step == RollStep::Up && self.again)
+    pub fn starts_over(&self, record: &Record, vm: &Vm, mark: &Mark) -> Result<bool> {
+        let is_replace = self.kind == RollKind::Replace;
+        Ok(match self.step_to_resume(record, vm, mark)? {
+            RollStep::Queued | RollStep::Draining => true,
+            RollStep::Down => is_replace && origin::root_differs(record, mark),
+            RollStep::Up => self.again || (is_replace && roll::reason(self.kind, record, vm, mark).is_some()),
+            RollStep::Passed => false,
+        })
     }
 
-    fn require_others_healthy(&self, records: &mut [Record], index: usize) -> Blamed<()> {
-        let (vms, name) = (read_all(records)?, records[index].label());
+    /// They are checked side by side, so that the wait does not grow with the stack.
+    fn require_others_healthy(&self, records: &[Record], vms: &[(Vm, Mark)], index: usize) -> Blamed<()> {
         let limit = Duration::from_secs(self.hooks.health_timeout.min(OTHERS_SECONDS).into());
-        for (other, (vm, _)) in vms.iter().enumerate().filter(|(other, (vm, _))| *other != index && !vm.is_template()) {
-            let stopped = || Failure::new(Code::Unhealthy, format!("{} is not running", records[other].label()));
-            let health = if vm.power == Some(Power::Running) {
-                self.hooks.await_health(&records[other], limit)
-            } else {
-                Err(stopped())
-            };
-            blame(other, health.map_err(|failure| failure.context(format_args!("{name} stays up"))))?;
-        }
-        Ok(())
+        let others: Vec<_> =
+            (0..records.len()).filter(|other| *other != index && !vms[*other].0.is_template()).collect();
+        let outcome = match others.iter().find(|other| !vms[**other].0.is_running()) {
+            Some(&stopped) => {
+                Err((stopped, Failure::new(Code::Unhealthy, format!("{} is not running", records[stopped].label()))))
+            }
+            None => {
+                let check = |other: usize| blame(other, self.hooks.await_health(&records[other], limit));
+                side_by_side(others, self.jobs.min(MOST_HEALTH_CHECKS), check).into_iter().collect()
+            }
+        };
+        outcome
+            .map_err(|(other, failure)| (other, failure.context(format_args!("{} stays up", records[index].label()))))
     }
 
-    /// Each of two rolls marks its VM before it looks, so at least one of them sees the other and steps back.
+    fn drain(&self, records: &mut [Record], index: usize, mark: &Mark) -> Blamed<()> {
+        blame(index, self.advance(&mut records[index], Some(RollStep::Draining)))?;
+        let drained = self
+            .require_no_other_roll(records, index)
+            .and_then(|()| blame(index, hooks::run("before", self.hooks.before.as_deref(), &records[index])));
+        // Nothing of the VM has changed yet, so it need not wait for this roll to be finished.
+        if drained.is_err() && mark.old.is_empty() {
+            let before = self.step_of(mark).filter(|step| *step == RollStep::Queued);
+            blame(index, self.advance(&mut records[index], before))?;
+        }
+        drained
+    }
+
+    /// A roll of an earlier release holds no VM, but it too marks its VM before it looks at the others.
     fn require_no_other_roll(&self, records: &mut [Record], index: usize) -> Blamed<()> {
         let Some(other) =
             read_all(records)?.iter().enumerate().position(|(other, (_, mark))| other != index && mark.has_its_turn())
@@ -84,7 +103,16 @@ impl Roll<'_> {
     fn rebuild(&self, record: &mut Record, starts_over: bool) -> Result<()> {
         let (cluster, (mut vm, mark)) = (Cluster::get(), read(record)?);
         if starts_over {
-            cluster.converge(record, &mut vm, &|record, vm| roll::take_down(record, vm, self.kind, mark.rebuilds))?;
+            // The hook may have taken long.
+            self.check(record, &vm, &mark)?;
+            let renewed = match self.kind {
+                RollKind::Replace => retiring::attached(record, &vm, &mark, true)?,
+                RollKind::Restart => Vec::new(),
+            };
+            let stamps = losses::stamps(&vm, &renewed)?;
+            cluster.converge(record, &mut vm, &|record, vm| {
+                roll::take_down(record, vm, self.kind, mark.rebuilds, &stamps)
+            })?;
         }
         if starts_over || self.step_of(&mark) == Some(RollStep::Down) {
             say::info(&record.label(), format_args!("{} begins", self.kind));
@@ -106,9 +134,9 @@ impl Roll<'_> {
             .and_then(|()| self.hooks.await_health(record, Duration::from_secs(self.hooks.health_timeout.into())));
         if let Err(failure) = passed {
             let (vm, mark) = read(record)?;
-            let kept = vm.config.unused().filter(|(_, drive)| mark.retires(drive));
-            let kept: String =
-                kept.map(|(key, drive)| format!("\n{} is kept, as {key} of VM {}", drive.volume(), vm.vmid)).collect();
+            let say_where =
+                |old: &Outgoing| format!("\n{} is kept, as {} of VM {}", old.drive.volume(), old.key, vm.vmid);
+            let kept: String = retiring::detached(&vm, &mark).iter().map(say_where).collect();
             let hint = format!(
                 "mend the VM and run this again to carry on, or add -again to {} it once more{kept}",
                 self.kind
@@ -116,21 +144,6 @@ impl Roll<'_> {
             return Err(failure.hint(hint).into());
         }
         self.advance(record, Some(RollStep::Passed))?;
-        self.remove_old(record)
-    }
-
-    pub fn remove_old(&self, record: &mut Record) -> Result<()> {
-        let (cluster, (mut vm, mark)) = (Cluster::get(), read(record)?);
-        match cluster.converge(record, &mut vm, &|record, vm| roll::remove_old(record, vm, false)) {
-            Err(error) if error.says("still in use") => {
-                record.status.add_note(Note::new(
-                    "vm",
-                    format!("a snapshot needs {}, so it stays, detached", mark.old.join(" or ")),
-                ));
-                cluster.reread(&mut vm)?;
-                cluster.converge(record, &mut vm, &|record, vm| roll::remove_old(record, vm, true))
-            }
-            other => other,
-        }
+        losses::free(record)
     }
 }

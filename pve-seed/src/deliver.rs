@@ -6,16 +6,21 @@ use pvepipe_decide::plan::seed::{self, Medium};
 use pvepipe_decide::plan::{inheritance, native, own_mark};
 use pvepipe_proxmox::shared::{Age, beside};
 use pvepipe_proxmox::{Result, Source, Upload};
-use pvepipe_record::{Delivery, Effect, Note, Record};
+use pvepipe_record::{Action, Delivery, Effect, Note, Phase, Record};
 use pvepipe_seed::Files;
 
 use crate::leftovers::{free_native_drives, remove_unused};
 use crate::snippets;
 
 pub fn deliver(record: &mut Record) -> Result<()> {
-    let Some(delivery) = record.delivery() else { return Ok(()) };
+    // A new VM may have a seed from before its record dropped all of that. One that this run has made has none.
+    let may_have_a_seed = record.status.phase == Some(Phase::New) && !record.status.has(Action::Create);
+    if record.delivery().is_none() && !may_have_a_seed {
+        return Ok(());
+    }
     let cluster = Cluster::for_record(record)?;
     let mut vm = cluster.locate_to_configure(record)?;
+    let Some(delivery) = seed::delivery(record, &vm) else { return Ok(()) };
     if Cluster::is_left_to_a_roll(record, &vm) {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::Vm;
-use pvepipe_decide::plan::{first_start, own_mark, settings};
+use pvepipe_decide::plan::{doubt, first_start, own_mark, settings};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Note, Phase, Power, Record};
@@ -60,6 +60,7 @@ fn known_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Option
 pub fn stop(record: &mut Record, seconds: u32) -> Result<()> {
     with_cluster(record, |cluster, record| {
         let mut vm = cluster.locate(record)?;
+        doubt::check_to_stop(record, &vm, &own_mark(record, &vm)?)?;
         // If somebody else started it, this is the last chance to learn that it has booted.
         if own_mark(record, &vm)?.phase != Phase::Done && cluster.read_power(&mut vm)? == Power::Running {
             cluster.converge(record, &mut vm, &first_start::finish)?;

@@ -4,7 +4,7 @@
 quiet='' verbose='' help='' verb='' save_dir='' dry_run='' auto_approve='' detailed_exitcode='' raw='' wait='' health=''
 operands=() assignments=() targets=() given=()
 # Flags, ready to hand to the tools: `common` is for all of them.
-common=() verbosity=() target_flags=() adopt=() allow=() roll_flags=()
+common=() verbosity=() target_flags=() adopt=() allow=() roll_flags=() verb_flag=()
 
 parse_options() {
   local name value
@@ -32,6 +32,7 @@ parse_options() {
   verb=${operands[0]-} operands=("${operands[@]:1}")
   if [[ -n $verbose ]]; then verbosity=(-v) quiet=; elif [[ -n $quiet ]]; then verbosity=(-q); fi
   common+=("${verbosity[@]}")
+  [[ ! $verb =~ ^(plan|apply|destroy|replace|restart)$ ]] || verb_flag=("--verb=$verb")
 }
 
 set_option() {
@@ -128,9 +129,13 @@ warn_of_tofu_arguments() {
 
 # Sets $variables_json and $var_NAME, and exports the connection variables. No value is put in an argument list.
 read_variables() {
-  local script
+  local script strict=--strict
+  # These touch no cluster, so a slip in the variables only warns there.
+  [[ ! $verb =~ ^(records|output|role)$ ]] || strict=
   warn_of_tofu_arguments
-  script=$(tfvars "$flow_dir/variables.json" --library "$flows" --shell "${verbosity[@]}" \
+  find_flow_folders
+  script=$(tfvars "$flow_dir/variables.json" --library "$flows" --shell $strict "${verbosity[@]}" \
+    --flows="$flow_dir/.." "${flow_folders[@]/#/--flows=}" \
     --arguments <(printf '%s\0' "${assignments[@]}")) || exit 1
   eval "$script"
 }

@@ -7,10 +7,11 @@ preflight() {
 
 converge() {
   # VMs are made while their image arrives. Saved stages run one after another, and a dry run downloads nothing.
-  local overlap=1
+  local overlap=1 as_template=
   [[ -z $save_dir$dry_run ]] || overlap=
+  [[ $last_stage != template ]] || as_template=--template
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
-  preflight "${adopt[@]}" ${owns_stack:+--orphans} |
+  preflight "${adopt[@]}" ${owns_stack:+--orphans} $as_template |
     stage image pve-image ${overlap:+--no-wait} "${common[@]}" |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |
     stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |

@@ -87,8 +87,8 @@ saved_stage() {
 # Runs a pipeline. On a terminal, what its stages say becomes one live line for each VM.
 with_progress() {
   if [[ -t 2 && -z $quiet$verbose$save_dir && ${TERM:-dumb} != dumb ]]; then
-    # The display outlives Ctrl-C, to show what the stages say as they end.
-    { "$@" 2>&1 >&4 4>&- | (trap '' INT && exec pve-report progress 4>&-); } 4>&1
+    # The display outlives a signal, to show what the stages say as they end.
+    { "$@" 2>&1 >&4 4>&- | (trap '' INT TERM && exec pve-report progress 4>&-); } 4>&1
   else
     "$@"
   fi

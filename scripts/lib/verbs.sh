@@ -14,7 +14,12 @@ variables() {
 records() {
   local made
   made=$(front 3<&0 < <(variables)) || return 1
-  emit "$made" | pve-report records "$@"
+  emit "$made" | pve-report records "${verb_flag[@]}" "$@"
+}
+
+# Passes on the targets' records. Where records come from files, `-var stack` says in which stack a bare name is meant.
+only_targets() {
+  pve-report records "${verb_flag[@]}" "${target_flags[@]}" ${takes_files:+${var_stack:+"--stack=$var_stack"}}
 }
 
 # Runs a part of the back half so that it only reads. The mark on the records holds even if a stage misses the flag.
@@ -29,7 +34,7 @@ run() {
   shift 2
   output=$(emit "$input" | "$@") || failed=--failed
   # shellcheck disable=SC2086
-  emit "$output" | pve-report $report $failed "${verbosity[@]}"
+  emit "$output" | pve-report $report $failed --errors-shown "${verbosity[@]}"
 }
 
 # pve-check needs all records, and picks the targets itself. Another back half gets only the targets.
@@ -73,22 +78,21 @@ verb_destroy() {
   defined teardown || die "the flow $flow cannot destroy"
   doomed=$(records) || return
   if ((${#targets[@]})); then
-    doomed=$(with_strays "$doomed" | pve-report records "${target_flags[@]}") || return
+    doomed=$(with_strays "$doomed") && doomed=$(emit "$doomed" | only_targets) || return
   fi
   confirm destroy "$doomed" teardown || return
-  run summary "$doomed" with_progress teardown
+  run summary "$confirmed" with_progress teardown
 }
 
 # Prints the records, and those of the targets that are VMs of the stack but that the variables no longer name.
 with_strays() {
-  local names name strays=()
+  local strays stray
   emit "$1"
   defined list_vms || return 0
-  names=$(emit "$1" | jq -r .name) || return
-  for name in "${targets[@]}"; do
-    [[ $'\n'$names$'\n' == *$'\n'"$name"$'\n'* ]] || strays+=("--name=$name")
+  strays=$(emit "$1" | jq -rs --arg stack "${var_stack-}" -f "$scripts/lib/strays.jq" --args -- "${targets[@]}") || return
+  for stray in $strays; do
+    var_stack=${stray%/*} list_vms "--name=${stray#*/}" || return
   done
-  ((${#strays[@]} == 0)) || list_vms "${strays[@]}"
 }
 
 verb_replace() {
@@ -104,21 +108,24 @@ roll() {
   local all
   defined "roll_$1" || die "the flow $flow cannot $1" "destroy and apply make a VM anew"
   all=$(records) || return
+  ((${#targets[@]} == 0)) || emit "$all" | only_targets >/dev/null || return
   confirm "$1" "$all" "roll_$1" || return
-  run summary "$all" "roll_$1"
+  run summary "$confirmed" "roll_$1"
 }
 
 # confirm VERB RECORDS PIPELINE: shows what PIPELINE would do, and asks. With nothing due, the flow ends here.
+# Sets $confirmed to the records, bound to that plan: the cluster may change while the question waits.
 confirm() {
-  local answer asking=("${verbosity[@]}")
+  local answer plan asking=("${verbosity[@]}")
   # Nobody should be asked about a list that -q has hidden.
   [[ -n $auto_approve ]] || verbosity=()
-  run "plan --detailed-exitcode --due $1" "$2" with_progress dry "$3" >/dev/null
+  plan=$(run "plan --detailed-exitcode --due $1" "$2" with_progress dry "$3")
   case $? in
     0) [[ -t 1 ]] || emit "$2" | pve-report records; exit ;;
     "$has_changes") verbosity=("${asking[@]}") ;;
     *) return 1 ;;
   esac
+  confirmed=$(emit "$2" | pve-report records --accept <(emit "$plan")) || return
   [[ -z $auto_approve ]] || { [[ -n $quiet ]] || echo >&2; return 0; }
   local question=$'\n'"Type yes to $1: "
   if [[ -t 0 ]]; then
@@ -139,6 +146,8 @@ verb_output() {
   fi
   [[ -n $takes_files || ${#operands[@]} == 0 ]] || die "output takes one name at most"
   [[ -n $name || -z $raw ]] || die "-raw needs an output's name"
+  # Outputs describe the records, so variables that give no records give no outputs. Files can be read only once.
+  [[ -n $takes_files ]] || records >/dev/null || return
   if defined outputs; then all=$(outputs 3<&0 < <(variables)) || return; fi
   emit "$all" | jq -j -L "$flows" --arg name "$name" --arg raw "$raw" -f "$scripts/lib/output.jq" ||
     (($? == 141))

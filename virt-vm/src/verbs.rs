@@ -130,7 +130,7 @@ impl Run<'_> {
         }
         self.virsh.add_backing_files(&mut host);
         for record in records {
-            let plan = record.name().and_then(|name| plan::destroy(&host, record.stack(), name));
+            let plan = put_at_stake(&host, record).and_then(|()| plan::destroy(&host, record.stack(), record.name()?));
             if let Some(plan) = self.carry_out(record, plan) {
                 plan::forget(&mut host, &plan);
             }
@@ -170,6 +170,13 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
+
+/// A confirmed `destroy` takes only the domain and the files that its plan showed.
+fn put_at_stake(host: &Host, record: &mut Record) -> Result<(), Failure> {
+    let Some((domain, mark)) = host.domain(record.stack(), record.name()?)? else { return Ok(()) };
+    let domain = format!("the domain {} ({})", domain.name, domain.uuid);
+    record.status.put_at_stake([domain].into_iter().chain(mark.files()).collect())
 }
 
 /// One result for each record. If any fails, it gets its error and the rest are blocked.

@@ -5,7 +5,7 @@ use pvepipe_decide::plan::clone_route::{self, Route};
 use pvepipe_decide::plan::{birth, origin, own_mark};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, beside, side_by_side};
-use pvepipe_record::{Action, CloneOptions, Code, Failure, Record, Status, Template};
+use pvepipe_record::{CloneOptions, Code, Failure, Record, Status, Template};
 
 use crate::create::Creation;
 use crate::{Cluster, Found, Guest, Search};
@@ -114,9 +114,7 @@ impl Cluster {
         let mark = own_mark(record, &vm)?;
         match origin::template_note(record, &mark) {
             Some(note) => record.status.add_note(note),
-            None if vm.is_new(&mark) && !record.status.has(Action::Create) => {
-                clone_route::check_whole(&vm, &self.template(record)?)?
-            }
+            None if vm.is_new(&mark) => clone_route::check_whole(&vm, &self.template(record)?)?,
             None => {}
         }
         Ok(vm)

@@ -121,6 +121,13 @@ impl Cluster {
         Ok(())
     }
 
+    /// Writes a VM's description, without waiting for a lock or trying again.
+    pub fn describe_once(&self, vm: &Vm, description: &str) -> Result<()> {
+        let digest = vm.config.in_force("digest").ok_or_else(|| without_digest(vm))?;
+        let params = Params::from([("description".into(), description.into()), ("digest".into(), digest.into())]);
+        self.api.run(Method::PUT, &format!("{}/config", vm.path()), &params).map(drop)
+    }
+
     /// Keeps a VM's mark and tags in order. Given the VM as it was `found`, adopts it.
     pub(crate) fn belong(&self, record: &mut Record, vm: &mut Vm, found: Option<&Vm>) -> Result<()> {
         let mut attempt = |record: &mut Record, tag_refused| {

@@ -1,7 +1,7 @@
 //! Removes a VM, with its disks and its seeds.
 
 use pvepipe_decide::model::{Mark, Vm, file_names};
-use pvepipe_decide::plan::{Step, own_mark, removal};
+use pvepipe_decide::plan::{Step, doubt, own_mark, removal};
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
@@ -33,6 +33,8 @@ impl Cluster {
 
     fn destroy_found(&self, record: &mut Record, mut vm: Vm, shutdown_seconds: u32) -> Result<()> {
         Self::report(record, &vm);
+        doubt::check_to_destroy(record, &vm, &own_mark(record, &vm)?)?;
+        self.check_losses(record, &vm)?;
         if vm.config.is_on("protection") {
             let failure = Failure::new(Code::Protected, format!("VM {} is protected", vm.vmid));
             return Err(failure
@@ -48,6 +50,7 @@ impl Cluster {
         self.shut_down(record, &mut vm, shutdown_seconds)?;
         if will_stop {
             self.reread(&mut vm)?;
+            self.check_losses(record, &vm)?;
         }
         let step = removal::of_vm(&vm, is_in_ha);
         if !record.status.dry_run {
@@ -55,6 +58,24 @@ impl Cluster {
         }
         step.report_changes(&mut record.status);
         step.notes.into_iter().for_each(|note| record.status.add_note(note));
+        Ok(())
+    }
+
+    /// Nothing goes that the confirmed plan did not show, or that another VM has attached.
+    fn check_losses(&self, record: &mut Record, vm: &Vm) -> Result<()> {
+        let stakes = removal::stakes(vm, &own_mark(record, vm)?);
+        record.status.put_at_stake(stakes)?;
+        for (key, drive) in removal::volumes(vm) {
+            if let Some(borrower) = self.borrowers(&vm.node, drive.volume(), Age::Any)?.first() {
+                let message =
+                    format!("VM {borrower} has {} attached, which would go with VM {}", drive.volume(), vm.vmid);
+                let hint = format!(
+                    "detach it from VM {borrower}. For that VM to keep it, then: qm disk move {} {key} --target-vmid {borrower}",
+                    vm.vmid
+                );
+                return Err(Failure::new(Code::Conflict, message).hint(hint).into());
+            }
+        }
         Ok(())
     }
 

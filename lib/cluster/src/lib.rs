@@ -2,6 +2,8 @@
 //! again whenever the outcome is in doubt.
 
 mod agent;
+mod borrowers;
+mod claims;
 mod cloning;
 mod converge;
 mod create;
@@ -51,7 +53,11 @@ pub struct Cluster {
     permissions: Memo<(), Permissions>,
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
-    seed_users: Memo<String, Vec<(u32, String)>>,
+    /// By node.
+    loans: Memo<String, Vec<borrowers::Loan>>,
+    claimed: Memo<(), claims::Claimed>,
+    /// Our own VMs, of any stack, as they were last read for their addresses.
+    neighbours: Memo<u32, Option<claims::Neighbour>>,
     version: Memo<(), version::Version>,
     marks: Memo<(), Vec<(String, Mark)>>,
     resolvers: Memo<String, inheritance::Resolver>,
@@ -82,7 +88,9 @@ impl Cluster {
                 permissions: Memo::default(),
                 storages: Memo::default(),
                 files: Memo::default(),
-                seed_users: Memo::default(),
+                loans: Memo::default(),
+                claimed: Memo::default(),
+                neighbours: Memo::default(),
                 version: Memo::default(),
                 marks: Memo::default(),
                 resolvers: Memo::default(),

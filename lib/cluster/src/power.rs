@@ -21,6 +21,10 @@ impl Cluster {
     /// `made` is a moment by which the VM was whole.
     pub fn start(&self, record: &mut Record, vm: &mut Vm, made: Age) -> Result<()> {
         let was_new = own_mark(record, vm)?.phase == Phase::New;
+        if was_new || vm.is_being_rebuilt(&own_mark(record, vm)?, record) {
+            self.require_claims_free(record, made)?;
+        }
+        record.status.claims.clear();
         if was_new {
             self.be_the_only_one(record, vm, made)?;
         }

@@ -5,7 +5,7 @@
 
 use pvepipe_decide::model::Vm;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
+use pvepipe_proxmox::{Error, Result, Retry};
 use pvepipe_record::{Code, Failure};
 
 use crate::Cluster;
@@ -23,13 +23,9 @@ impl Cluster {
         if vm.config.lock().is_some() {
             return self.require_majority();
         }
-        let Some(digest) = vm.config.in_force("digest") else {
-            return Err(without_digest(vm));
-        };
-        let params = Params::from([("description".into(), vm.description().into()), ("digest".into(), digest.into())]);
-        match self.api.run(Method::PUT, &format!("{}/config", vm.path()), &params) {
+        match self.describe_once(vm, vm.description()) {
             Err(error) if error.failure.code == Code::Forbidden => self.require_majority(),
-            outcome => outcome.map(drop),
+            outcome => outcome,
         }
     }
 

@@ -31,7 +31,7 @@ impl Cluster {
             vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling).and_then(|mark| mark.roll);
         if let Some(roll) = roll {
             let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
-            record.status.add_note(note.hint(format!("run {} again", roll.kind)));
+            record.status.add_note(note.hint(format!("run {} again", roll.kind)).code(Note::UNFINISHED_ROLL));
         }
         roll.is_some()
     }

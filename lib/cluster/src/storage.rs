@@ -1,12 +1,14 @@
 //! Storages, and the files on them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
+use pvepipe_decide::plan::retiring::Stamps;
 use pvepipe_decide::plan::seed;
 use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Code, Note, Record};
+use pvepipe_record::{Action, Change, Code, Note, Record, short_hash};
 use serde::Deserialize;
 
 use crate::loose::Loose;
@@ -18,6 +20,8 @@ const UPLOAD: &str = "Datastore.AllocateTemplate";
 pub struct File {
     pub volume: String,
     pub size: Option<u64>,
+    /// On LVM, when the volume was made. For a file, when it was last written.
+    pub time: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,6 +42,8 @@ struct FileRow {
     volid: String,
     #[serde(default)]
     size: Loose,
+    #[serde(default)]
+    ctime: Loose,
 }
 
 impl Cluster {
@@ -90,9 +96,25 @@ impl Cluster {
         self.list(&vm.node, storage, &[("content", "images"), ("vmid", &vm.vmid.to_string())])
     }
 
+    /// For each of these volumes of the VM's: its size, and its age where its storage keeps that.
+    pub fn stamps(&self, vm: &Vm, volumes: &[&str]) -> Result<Stamps> {
+        let mut stamps = Stamps::new();
+        for storage in volumes.iter().map(|volume| storage_of(volume)).collect::<BTreeSet<_>>() {
+            let keeps_age = self.storages(&vm.node)?.get(storage).is_some_and(|it| it.kind.starts_with("lvm"));
+            for File { volume, size, time } in self.volumes_of(vm, storage)? {
+                let made = time.filter(|_| keeps_age).unwrap_or_default();
+                stamps.extend(size.map(|size| (volume, short_hash(format!("{size} {made}")))));
+            }
+        }
+        Ok(stamps)
+    }
+
     fn list(&self, node: &str, storage: &str, query: &[(&str, &str)]) -> Result<Vec<File>> {
         let rows: Vec<FileRow> = self.api.get(&format!("/nodes/{node}/storage/{storage}/content"), query)?;
-        Ok(rows.into_iter().map(|row| File { volume: row.volid, size: row.size.number() }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|row| File { volume: row.volid, size: row.size.number(), time: row.ctime.number() })
+            .collect())
     }
 
     /// Whether an ISO is on its storage. A listing at hand may be older than the ISO, so "no" is asked afresh.
@@ -154,15 +176,10 @@ impl Cluster {
             record.status.add_note(note.hint(format!("run this again when {node} is back")));
             return Ok(());
         }
-        for reaching in survey.online_nodes().filter(|other| is_shared || *other == node) {
-            let users = self.seed_users(reaching)?;
-            if let Some((vmid, _)) = users
-                .iter()
-                .find(|(vmid, line)| line.contains(volume) && !file_names::is_seed_for(record, *vmid, volume))
-            {
-                record.status.add_note(Note::new("seed", format!("{volume} stays, as VM {vmid} uses it")));
-                return Ok(());
-            }
+        let borrowers = self.borrowers(node, volume, Age::Any)?;
+        if let Some(vmid) = borrowers.into_iter().find(|vmid| !file_names::is_seed_for(record, *vmid, volume)) {
+            record.status.add_note(Note::new("seed", format!("{volume} stays, as VM {vmid} uses it")));
+            return Ok(());
         }
         if !record.status.dry_run {
             self.remove_volume(node, volume)?;
@@ -179,19 +196,5 @@ impl Cluster {
             tries.again(error)?;
         }
         Ok(())
-    }
-
-    /// Each setting of a node's VMs that names a seed, with its VMID.
-    fn seed_users(&self, node: &str) -> Result<Arc<Vec<(u32, String)>>> {
-        self.seed_users.get(node.into(), Age::Any, || {
-            let survey = self.survey(Age::Any)?;
-            let lines = side_by_side(survey.vms().filter(|guest| guest.node == node), 8, |guest| {
-                let settings = self.read_on(node, guest.vmid)?.into_iter().flat_map(|Vm { config, .. }| {
-                    config.current.into_values().chain(config.pending.into_values().flatten())
-                });
-                Ok(settings.filter(|line| file_names::names_a_seed(line)).map(|line| (guest.vmid, line)).collect())
-            });
-            Ok(lines.into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat())
-        })
     }
 }

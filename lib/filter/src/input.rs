@@ -17,6 +17,7 @@ pub struct Objects<R> {
     source: Counted<BufReader<DecodeReaderBytes<R, Vec<u8>>>>,
     place: Place,
     count: usize,
+    is_blank: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +32,17 @@ impl<R: Read> Objects<R> {
     /// A byte order mark is dropped, and UTF-16 that has one is read too.
     pub fn new(reader: R) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { source: Counted { inner: BufReader::new(decoded), line: 1, bytes: 0 }, place: Place::Top, count: 0 }
+        Self {
+            source: Counted { inner: BufReader::new(decoded), line: 1, bytes: 0 },
+            place: Place::Top,
+            count: 0,
+            is_blank: true,
+        }
+    }
+
+    /// Whether there has been nothing but white space so far. An empty array is something.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     /// How many bytes the last object took.
@@ -43,6 +54,7 @@ impl<R: Read> Objects<R> {
         loop {
             self.source.bytes = 0;
             let next = self.source.peek_past_space().map_err(|error| error.to_string())?;
+            self.is_blank &= next.is_none();
             self.place = match (self.place, next) {
                 (Place::Ended, _) | (Place::Top, None) => return Ok(None),
                 (_, None) => return Err("the input ends inside an array: did an earlier stage die?".into()),

@@ -97,7 +97,7 @@ impl Filter {
     }
 
     /// Reads to the end, then gives `job` every record, failed ones too. It reports a failure in `status.error`, and
-    /// may return the names of the only records to pass on. Unreadable input stops everything before `job`.
+    /// may return targets that name the only records to pass on. Unreadable input stops everything before `job`.
     pub fn all(self, job: impl FnOnce(&mut [Record]) -> Option<Vec<String>>) -> ExitCode {
         let mut objects = Objects::new(io::stdin());
         let (mut envelopes, mut bytes, mut values) = (Vec::new(), 0, 0);
@@ -120,7 +120,7 @@ impl Filter {
         let only = if records.is_empty() { None } else { job(&mut records) };
         for (mut envelope, record) in envelopes.into_iter().zip(records) {
             envelope.record = record;
-            if only.as_ref().is_none_or(|names| names.contains(&envelope.record.label())) {
+            if only.as_ref().is_none_or(|targets| envelope.record.is_among(targets)) {
                 self.finish(envelope);
             }
         }

@@ -15,6 +15,8 @@ pub struct Patience {
     pub task: Duration,
     /// After a stop, for Proxmox to clean up.
     pub after_stop: Duration,
+    /// How long a roll may show no sign of life before another takes its VM over.
+    pub roll_hold: Duration,
     /// How many heavy tasks one tool runs at once on a node, and on a storage.
     pub tasks_per_node: usize,
 }

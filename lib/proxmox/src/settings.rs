@@ -95,6 +95,7 @@ impl Settings {
             lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
             task: seconds("PVEPIPE_TASK_TIMEOUT", 3600)?,
             after_stop: seconds("PVEPIPE_STOP_PAUSE", 3)?,
+            roll_hold: seconds("PVEPIPE_ROLL_TIMEOUT", 60)?,
             tasks_per_node: tasks.ok_or("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
         };
         let endpoint = endpoint::parse(&address).map_err(|cause| format!("PROXMOX_VE_ENDPOINT {cause}"))?;

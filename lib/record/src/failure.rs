@@ -62,6 +62,7 @@ codes! {
     CommandFailed "command_failed" "correct the cause, then run again: the roll carries on from here",
     Unhealthy "unhealthy" "mend the VM, then run again: the roll carries on from here",
     GuestFailed "guest_failed" "read the guest's log, correct the cause, and replace the VM",
+    StepFailed "step_failed" "correct the argument or the file that the message names, then run again",
     LibvirtFailed "libvirt_failed" "correct what libvirt names, then run again",
     Blocked "blocked" "correct the other record's problem, then run again",
 }

@@ -15,6 +15,7 @@ mod qfence;
 mod record;
 pub mod ssh_keys;
 mod status;
+pub mod targets;
 pub mod url;
 mod validate;
 

@@ -93,21 +93,6 @@ impl Record {
     /// Proxmox allows 8192, and the mark needs room too.
     pub const MAX_DESCRIPTION_BYTES: usize = 7000;
 
-    /// A `--target` that matches nothing is a mistake, not an empty job.
-    pub fn check_targets<'a>(records: impl IntoIterator<Item = &'a Self>, targets: &[String]) -> Result<(), String> {
-        let names: Vec<_> = records.into_iter().map(Self::label).collect();
-        let problem = |target: &String| {
-            let remedy = match crate::suggestion(target, names.iter().map(String::as_str)) {
-                _ if names.is_empty() => "there are no records".into(),
-                Some(meant) if names.len() > 10 => format!("did you mean {meant}?"),
-                _ => format!("the records name {}", names[..names.len().min(10)].join(", ")),
-            };
-            format!("the target {target} matches nothing: {remedy}")
-        };
-        let problems: Vec<_> = targets.iter().filter(|target| !names.contains(target)).map(problem).collect();
-        if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
-    }
-
     pub fn name(&self) -> Result<&str, Failure> {
         self.name.as_deref().ok_or_else(|| missing("name", r#""name": "web1""#))
     }

@@ -48,6 +48,18 @@ pub struct Status {
     /// `pve-roll` is handing this record to its command.
     #[serde(skip_serializing_if = "is_default")]
     pub rolling: bool,
+    /// The roll that holds the VM. Once another has taken over, no tool writes to it for this record. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub holder: Option<String>,
+    /// The addresses that preflight found free, for one more look before the first boot. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub claims: Vec<String>,
+    /// In a dry run, the VM and the volumes that the real run would stop or free. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub at_stake: Vec<String>,
+    /// The `at_stake` of the plan that was confirmed. Nothing else is stopped or freed. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accepted: Option<Vec<String>>,
     /// In a dry run, the config that earlier stages would leave. For the tools only: its form may change.
     #[serde(skip_serializing_if = "is_default")]
     pub preview: Option<BTreeMap<String, String>>,
@@ -76,6 +88,22 @@ impl Status {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// Says what is about to be stopped or freed. A dry run lists it, and a confirmed run goes on only if its plan did.
+    pub fn put_at_stake(&mut self, stakes: Vec<String>) -> Result<(), Failure> {
+        if self.dry_run {
+            self.at_stake = stakes;
+            return Ok(());
+        }
+        let Some(unshown) = stakes.iter().find(|stake| !self.accepts(stake)) else { return Ok(()) };
+        let message = format!("the plan that was confirmed did not have {unshown}, so the VM is left alone");
+        Err(Failure::new(Code::Conflict, message).hint("the cluster has changed since: run this again, for a new plan"))
+    }
+
+    /// Without a confirmation, as when a tool is run by hand, everything is accepted.
+    pub fn accepts(&self, stake: &str) -> bool {
+        self.accepted.as_ref().is_none_or(|accepted| accepted.iter().any(|shown| shown == stake))
     }
 
     pub fn has(&self, action: Action) -> bool {
@@ -201,7 +229,8 @@ pub struct Note {
     pub effect: Option<Effect>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hint: Option<String>,
-    /// A stable name, on a note that scripts and reports pick out: `tied_to_node` or `foreign_disk`.
+    /// A stable name, on a note that scripts and reports pick out: `tied_to_node`, `foreign_disk`, `disk_astray` or
+    /// `unfinished_roll`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub code: Option<String>,
 }
@@ -211,6 +240,10 @@ impl Note {
     pub const TIED_TO_NODE: &str = "tied_to_node";
     /// The slot holds another VM's volume or a host's device.
     pub const FOREIGN_DISK: &str = "foreign_disk";
+    /// The disk's volume is not in its slot.
+    pub const DISK_ASTRAY: &str = "disk_astray";
+    /// A `replace` or a `restart` has halted at this VM, or is at work on it.
+    pub const UNFINISHED_ROLL: &str = "unfinished_roll";
 
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use crate::names::{self, Verdict};
 use crate::options::why_not_a_disk_option;
-use crate::{Address, Bus, CloudInit, Delivery, Disk, Image, Nic, Record, Template, ssh_keys, why_not_an_option};
+use crate::{Address, Bus, CloudInit, Delivery, Disk, Image, Nic, Record, Template, ssh_keys, url, why_not_an_option};
 
 const VMIDS: RangeInclusive<u32> = 100..=999_999_999;
 
@@ -25,6 +25,17 @@ pub fn problems(record: &Record) -> Vec<String> {
         check.cloud_init(record, cloud_init);
     }
     check.problems
+}
+
+/// A message goes into the record and into saved files, so it must not quote a secret.
+fn shown(value: &str) -> String {
+    if ssh_keys::is_private(value) {
+        "a private key".into()
+    } else if value.contains("://") && url::holds_credential(value) {
+        "the URL".into()
+    } else {
+        format!("{value:?}")
+    }
 }
 
 #[derive(Default)]
@@ -47,8 +58,7 @@ impl Check {
     ) {
         for value in values {
             if let Err(broken) = rule(value) {
-                let shown = if ssh_keys::is_private(value) { "a private key".into() } else { format!("{value:?}") };
-                self.problems.push(format!("{field}: {shown} {broken}"));
+                self.problems.push(format!("{field}: {} {broken}", shown(value)));
             }
         }
     }
@@ -111,6 +121,7 @@ impl Check {
             self.name("image.url", &image.url, crate::url::check_no_login);
             self.refuse(url.contains(char::is_whitespace), "image.url", "holds white space: write a space as %20");
         }
+        self.name("image.checksum", &image.checksum, crate::url::check_no_login);
         let stem = image.stored_stem();
         let unusable = stem.is_empty() || stem.len() > 180 || stem.starts_with(['.', '-']) || stem.contains("..");
         self.refuse(unusable && !image.source().is_empty(), "image", "has no usable file name: give `file_name`");

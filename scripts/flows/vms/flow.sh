@@ -5,7 +5,7 @@ takes_files=1
 read_records() {
   ((${#operands[@]})) || [[ ! -t 3 ]] ||
     die "the flow vms reads records from files or from stdin" "pvepipe vms $verb FILE"
-  pve-report records --fresh ${var_stack:+--stack "$var_stack"} -- "${operands[@]}" <&3
+  pve-report records --fresh "${verb_flag[@]}" ${var_stack:+--stack "$var_stack"} -- "${operands[@]}" <&3
 }
 
 front() {

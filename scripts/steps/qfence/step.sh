@@ -9,7 +9,7 @@ parts=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source-path=SCRIPTDIR source=../ssh.sh
 . "$parts/../ssh.sh"
 
-quiet='' input='' voters=() operands=()
+quiet='' input='' code=step_failed voters=() operands=()
 # Any quieter, and ssh would not say that it found no key exchange.
 ssh_options=(-T -oLogLevel=INFO)
 
@@ -28,9 +28,15 @@ info() {
 fail() {
     say "$1" "error: $2"
     say "$1" "hint: $3"
-    printf '%s' "$input" | jq -c --arg tool "$step" --arg message "${1:+$1: }$2" --arg hint "$3" \
-        '.status.error = {$tool, code: "guest_failed", $message, $hint}'
+    printf '%s' "$input" | jq -c --arg tool "$step" --arg code "$code" --arg message "${1:+$1: }$2" --arg hint "$3" \
+        '.status.error = {$tool, $code, $message, $hint}'
     exit "${4:-1}"
+}
+
+# As fail, where the cause lies with a guest and not with this machine or the arguments.
+fail_in_guest() {
+    code=guest_failed
+    fail "$@"
 }
 
 # parse_arguments FEWEST MOST ARGUMENT...: sets $operands. The step defines $usage.
@@ -109,12 +115,12 @@ on_guest() {
     status=$? name=$(field "$1" .name)
     case $status:$answer in
     255:*'no matching key exchange'*)
-        fail "$name" "its SSH server offers no post-quantum key exchange, so nothing was sent" \
+        fail_in_guest "$name" "its SSH server offers no post-quantum key exchange, so nothing was sent" \
             "allow mlkem768x25519-sha256 or sntrup761x25519-sha512@openssh.com in its sshd_config"
         ;;
-    255:*) fail "$name" "${answer:-ssh failed}" "check that it runs, and your SSH key, login_user and ssh_endpoints" ;;
-    *$'\nhint: '*) fail "$name" "${answer%$'\nhint: '*}" "${answer##*$'\nhint: '}" ;;
-    *) fail "$name" "${answer:-the guest ended with status $status}" "mend that, then run this again" ;;
+    255:*) fail_in_guest "$name" "${answer:-ssh failed}" "check that it runs, and your SSH key, login_user and ssh_endpoints" ;;
+    *$'\nhint: '*) fail_in_guest "$name" "${answer%$'\nhint: '*}" "${answer##*$'\nhint: '}" ;;
+    *) fail_in_guest "$name" "${answer:-the guest ended with status $status}" "mend that, then run this again" ;;
     esac
 }
 

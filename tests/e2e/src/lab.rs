@@ -54,6 +54,7 @@ impl Lab {
         let folder = tempfile::Builder::new().prefix("a lab").tempdir().unwrap();
         let lab = Self { time_scale: options.time_scale, sim: Sim::start(options), folder };
         std::fs::create_dir(lab.path("bin")).unwrap();
+        std::fs::create_dir(lab.path("tmp")).unwrap();
         lab.program("ssh", NO_SSH);
         lab
     }
@@ -86,6 +87,9 @@ impl Lab {
         let mut command = Command::new("bash");
         command.args(["-o", "pipefail", "-ec", script]).current_dir(self.folder.path()).process_group(0);
         command.env_clear().envs(self.env()).env("PATH", path.unwrap()).env("HOME", self.folder.path());
+        command.env("TMPDIR", self.path("tmp"));
+        // A roll that writes its beat would make the count of writes depend on the clock.
+        command.env("PVEPIPE_ROLL_TIMEOUT", "3600");
         command.envs(std::env::var("CARGO_TARGET_DIR").map(|folder| ("CARGO_TARGET_DIR", folder)));
         command.env("EXAMPLES", repo().join("examples")).env("TF_VAR_ssh_authorized_key", KEY);
         command.env("PVEPIPE_STOP_PAUSE", (3.0 * self.time_scale).to_string());

@@ -88,14 +88,14 @@ fn check_files(domain: &Domain, pool: &Pool, mark: &Mark) -> Result<(), Failure>
 
 fn root_disk(plan: &mut Plan, host: &Host, pool: &Pool, wanted: &Wanted, mark: &Mark) -> Result<(), Failure> {
     let file = names::disk_file(&mark.name, mark.root);
-    if pool.volumes.contains_key(&file) {
-        return Ok(());
-    }
     let same_origin = mark.base == names::base_file(&wanted.image) && mark.root == wanted.root;
     let Some((_, disk)) = wanted.disks.iter().find(|(slot, _)| *slot == mark.root).filter(|_| same_origin) else {
         let message = format!("it was begun from another image, {}, on {}", mark.base, mark.root);
         return Err(Failure::new(Code::Unfinished, message).hint("it has never booted: destroy it, and apply again"));
     };
+    if pool.volumes.contains_key(&file) {
+        return Ok(());
+    }
     shared::base_image(plan, host, pool, wanted)?;
     let make = Step::MakeRoot { pool: pool.uuid.clone(), file, base_path: pool.path(&mark.base), bytes: bytes(disk) };
     plan.add(disk_change(mark.root, disk), [make]);

@@ -132,6 +132,13 @@ fn an_image_that_backs_no_disk_is_uploaded_again() {
 }
 
 #[test]
+fn a_domain_that_never_booted_does_not_start_from_an_image_that_the_record_has_dropped() {
+    let moved_on = wanted("a", json!({"image": {"path": "newer.qcow2"}}));
+    assert_eq!(ensure_on(&host_with(&["a"], Phase::New), &moved_on).unwrap_err().code, Code::Unfinished);
+    assert!(ensure_on(&host_with(&["a"], Phase::Done), &moved_on).is_ok());
+}
+
+#[test]
 fn a_lost_file_is_never_made_anew_under_a_domain_that_has_booted() {
     for (file, name) in [("a_virtio1.qcow2", "a"), ("os_base.qcow2", "a"), ("os_base.qcow2", "b")] {
         let mut host = host_with(&["a"], Phase::Done);

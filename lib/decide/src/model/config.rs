@@ -80,6 +80,21 @@ impl Config {
         self.drives().into_iter().map(|(_, drive)| drive).chain(state).filter(|drive| drive.storage().is_some())
     }
 
+    /// Every setting that holds a volume with contents, whether in force, pending or detached. Each volume comes once.
+    pub fn all_disks(&self) -> Vec<(String, Drive)> {
+        let holds_a_disk =
+            |key: &str| key.parse::<Slot>().is_ok() || key.starts_with("unused") || super::STATE_DISKS.contains(&key);
+        let in_force = self.current.iter().map(|(key, line)| (key.as_str(), line.as_str()));
+        let mut all: Vec<(String, Drive)> = Vec::new();
+        for (key, line) in in_force.chain(self.iter()).filter(|(key, _)| holds_a_disk(key)) {
+            let drive = Drive::parse(line);
+            if !drive.is_cdrom() && all.iter().all(|(_, known)| known.volume() != drive.volume()) {
+                all.push((key.into(), drive));
+            }
+        }
+        all
+    }
+
     /// Detached volumes, by their `unusedN` key.
     pub fn unused(&self) -> impl Iterator<Item = (&str, Drive)> {
         self.iter().filter(|(key, _)| key.starts_with("unused")).map(|(key, line)| (key, Drive::parse(line)))

@@ -5,7 +5,7 @@ use std::fmt;
 
 use pvepipe_record::{Code, Failure, Phase, Record, Slot};
 
-use super::Drive;
+use super::{Drive, Holder, Retired, volume_hash};
 
 const PREFIX: &str = "pvepipe:";
 const VERSION: &str = "1";
@@ -35,13 +35,21 @@ pub struct Mark {
     pub from: Option<String>,
     /// A hash of the first-boot content that was delivered.
     pub seed: Option<String>,
+    /// The cloud-init settings that came from the record, and so go again when it drops them.
+    pub told: Vec<String>,
+    /// A hash of the volume that each slot had when pvepipe last saw it in order.
+    pub disks: BTreeMap<Slot, String>,
     /// Switches that are turned on after the first start.
     pub hold: Vec<String>,
     /// How often the root disk has been replaced.
     pub rebuilds: u32,
     pub roll: Option<Roll>,
+    /// The run that is rolling the VM now.
+    pub holder: Option<Holder>,
     /// Volumes that the roll replaces, and removes once the VM has passed its health gate.
     pub old: Vec<String>,
+    /// What else is known of those volumes.
+    pub retired: Vec<Retired>,
     /// The bytes of the root disk that the roll replaces, where the record gives no size for the new one.
     pub size: Option<u64>,
     /// Replaced volumes that stay because a snapshot has them. A rollback puts one back in its slot.
@@ -120,10 +128,14 @@ impl Mark {
             root: None,
             from: None,
             seed: None,
+            told: Vec::new(),
+            disks: BTreeMap::new(),
             hold: Vec::new(),
             rebuilds: 0,
             roll: None,
+            holder: None,
             old: Vec::new(),
+            retired: Vec::new(),
             size: None,
             kept: Vec::new(),
             untagged: false,
@@ -140,6 +152,17 @@ impl Mark {
 
     pub fn retires(&self, drive: &Drive) -> bool {
         self.old.iter().any(|old| old == drive.volume())
+    }
+
+    /// What is known of a volume in `old`. A mark from an earlier release has only its name.
+    pub fn retirement(&self, volume: &str) -> Option<&Retired> {
+        self.retired.iter().find(|retired| retired.volume_hash == volume_hash(volume))
+    }
+
+    /// The slot in which this volume was last seen in order.
+    pub fn remembered_slot(&self, drive: &Drive) -> Option<Slot> {
+        let hash = volume_hash(drive.volume());
+        self.disks.iter().find(|(_, known)| **known == hash).map(|(slot, _)| *slot)
     }
 
     /// Whether the VM is between a roll's first hook and its end.
@@ -172,7 +195,13 @@ impl Mark {
         let pairs = words.map(|field| field.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())));
         let mut fields: BTreeMap<_, _> = pairs.collect::<Option<_>>()?;
         let mut take = |key: &str| fields.remove(key);
-        let list = |text: Option<String>| text.iter().flat_map(|text| text.split(',')).map(str::to_owned).collect();
+        let list = |text: Option<String>| -> Vec<_> {
+            text.iter().flat_map(|text| text.split(',')).map(str::to_owned).collect()
+        };
+        let disk = |text: &String| {
+            let (slot, hash) = text.split_once(':')?;
+            Some((slot.parse().ok()?, hash.to_owned()))
+        };
         let roll = |text: String| {
             let (kind, step) = text.split_once(':')?;
             Some(Roll { kind: meaning(&KINDS, kind)?, step: meaning(&STEPS, step)? })
@@ -186,10 +215,14 @@ impl Mark {
             root: take("root"),
             from: take("from"),
             seed: take("seed"),
+            told: list(take("told")),
+            disks: list(take("disks")).iter().map(disk).collect::<Option<_>>()?,
             hold: list(take("hold")),
             rebuilds: take("rebuilds").map_or(Some(0), |count| count.parse().ok())?,
             roll: take("roll").map_or(Some(None), |text| roll(text).map(Some))?,
+            holder: take("holder").map_or(Some(None), |text| Holder::parse(&text).map(Some))?,
             old: list(take("old")),
+            retired: list(take("retired")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
             size: take("size").map_or(Some(None), |bytes| bytes.parse().ok().map(Some))?,
             kept: list(take("kept")),
             untagged: take("untagged").is_some(),
@@ -212,15 +245,21 @@ impl fmt::Display for Mark {
         let Self { stack, name, vmid, .. } = self;
         write!(f, "{PREFIX}{VERSION} stack={stack} name={name} vmid={vmid} phase={}", word(&PHASES, self.phase))?;
         let list = |items: &[String]| Some(items.join(",")).filter(|list| !list.is_empty());
+        let disks: Vec<_> = self.disks.iter().map(|(slot, hash)| format!("{slot}:{hash}")).collect();
+        let retired: Vec<_> = self.retired.iter().map(Retired::to_string).collect();
         let optional = [
             ("disk", self.disk.map(|slot| slot.to_string())),
             ("root", self.root.clone()),
             ("from", self.from.clone()),
             ("seed", self.seed.clone()),
+            ("told", list(&self.told)),
+            ("disks", list(&disks)),
             ("hold", list(&self.hold)),
             ("rebuilds", (self.rebuilds > 0).then(|| self.rebuilds.to_string())),
             ("roll", self.roll.map(|roll| format!("{}:{}", roll.kind, word(&STEPS, roll.step)))),
+            ("holder", self.holder.as_ref().map(Holder::to_string)),
             ("old", list(&self.old)),
+            ("retired", list(&retired)),
             ("size", self.size.map(|bytes| bytes.to_string())),
             ("kept", list(&self.kept)),
             ("untagged", self.untagged.then(|| "1".into())),

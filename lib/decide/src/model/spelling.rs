@@ -70,10 +70,16 @@ fn sorted(list: &str, separator: char) -> String {
 pub fn same(key: &str, have: Option<&str>, wanted: &str) -> bool {
     have.or(default_of(key)).is_some_and(|have| match key {
         "hotplug" => hotplug_features(have) == hotplug_features(wanted),
-        // These are base64, paths or serials, where case counts.
-        _ if key.starts_with("smbios1.") || ["args", "hookscript", "drive.serial"].contains(&key) => have == wanted,
+        _ if is_free_text(key) => have == wanted,
         _ => plain(have) == plain(wanted),
     })
+}
+
+/// Names, paths and base64, where every letter counts as it is written.
+fn is_free_text(key: &str) -> bool {
+    const KEYS: &str = "args ciuser hookscript vmstatestorage net.bridge drive.serial drive.model drive.product \
+        drive.vendor hostpci.mapping hostpci.mdev hostpci.romfile usb.mapping virtiofs.dirid ivshmem.name";
+    key.starts_with("smbios1.") || KEYS.split_whitespace().any(|known| known == key)
 }
 
 pub fn hotplug_features(value: &str) -> String {

@@ -75,6 +75,11 @@ impl Vm {
         self.is_new(mark) || self.is_being_rebuilt(mark, record)
     }
 
+    /// This very VM, with this very root disk, as a plan puts it at stake.
+    pub fn as_stake(&self, mark: &Mark) -> String {
+        format!("VM {} (instance {})", self.vmid, self.instance(mark))
+    }
+
     /// Changes exactly when the VM gets a new root disk.
     pub fn instance(&self, mark: &Mark) -> String {
         short_hash(format!("{} {} {}", self.vmid, self.config.uuid().unwrap_or_default(), mark.rebuilds))

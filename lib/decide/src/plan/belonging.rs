@@ -42,7 +42,7 @@ pub fn adoption(record: &Record, found: &Vm, vm: &Vm, tag_refused: bool) -> Resu
     // What it was built from cannot be read off a VM, so the record is taken at its word.
     let mut mark = Mark { phase: Phase::Done, untagged: tag_refused, ..Mark::new(record, vm.vmid)? };
     mark.disk = placement::evident_root(record, vm);
-    placement::placed(record, vm, &mark)?;
+    placement::remember(record, vm, &mut mark)?;
     mark.seed = native::says_the_same(record, vm).then(|| record.first_boot_hash());
     let mut step = Step::marking(vm, &mark);
     step.changes.push(Change::new(Action::Adopt, "mark").to(format!("stack {}", mark.stack)));

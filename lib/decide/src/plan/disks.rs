@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Note, Record};
 
-use super::placement::{Placed, foreign, placed};
+use super::placement::{self, Placed, foreign, placed};
 use super::{Step, Write, disk_notes, effect, origin, own_mark};
 use crate::model::{Drive, GIB, Mark, Props, Vm, show_size, spelling};
 
@@ -54,9 +54,11 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
         refuse_foreign_mounts(record, vm, &mark)?;
     }
     // Growth goes before options: a pending line keeps the size that it was written with.
+    let blanks = blanks(record, vm)?;
     let steps = [
         left_pending(vm, &disks, unbooted),
-        blanks(record, vm)?,
+        if unbooted { Step::default() } else { memory(record, vm, &mark, &disks, blanks.write.is_some())? },
+        blanks,
         growth(record, vm, &disks),
         options(vm, &disks, unbooted),
     ];
@@ -69,7 +71,24 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
     step.notes
         .extend(named.filter(|slot| vm.config.is_leaving(slot)).filter_map(|slot| effect::pending_note(vm, &slot)));
     step.notes.extend(foreign_notes(record, vm, &mark)?);
+    step.notes.extend(placement::astray(record, vm, &mark)?.iter().map(|astray| astray.note()));
     step.notes.extend(origin::image_note(record, &mark));
+    Ok(step)
+}
+
+/// Brings the mark's memory of the volumes up to date around a disk that is added after the first boot. Before, since the
+/// new volume may get a name that the mark still has for another.
+fn memory(record: &Record, vm: &Vm, mark: &Mark, disks: &[Placed], will_allocate: bool) -> Result<Step, Failure> {
+    let is_unknown = |placed: &&Placed| placed.drive.is_some() && !mark.disks.contains_key(&placed.slot);
+    let unknown: Vec<_> = disks.iter().filter(is_unknown).collect();
+    if mark.disks.is_empty() || (unknown.is_empty() && !will_allocate) {
+        return Ok(Step::default());
+    }
+    let mut mark = mark.clone();
+    placement::remember(record, vm, &mut mark)?;
+    let mut step = Step::marking(vm, &mark);
+    let unreported = unknown.into_iter().filter(|placed| !placed.was_just_made(record));
+    step.changes.extend(unreported.map(|placed| Change::set("mark", None, format!("knows {}", placed.slot))));
     Ok(step)
 }
 
@@ -94,7 +113,7 @@ fn refuse_foreign_mounts(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Fa
 }
 
 fn import(record: &Record, vm: &Vm, mut mark: Mark, root: &Placed, source: Option<&str>) -> Result<Step, Failure> {
-    if (mark.root.clone(), mark.disk) != (record.root_hash(), Some(root.slot)) {
+    if (&mark.root, &mark.from, mark.disk) != (&record.root_hash(), &record.image_source_hash(), Some(root.slot)) {
         mark.set_origin(record);
         mark.disk = Some(root.slot);
         return Ok(Step::marking(vm, &mark));
@@ -163,11 +182,12 @@ fn growth(record: &Record, vm: &Vm, disks: &[Placed]) -> Step {
         // Without a size in the line, only a disk that is known to be fresh is sure not to be larger.
         let fresh = placed.was_just_made(record);
         let smaller = drive.size().map_or(fresh, |size| size < u64::from(gib) * GIB);
+        let is_news = !placed.was_reported_with(record, &format!("{gib}G"));
         let change = Change::set(placed.slot, drive.0.get("size"), format!("{gib}G"));
         let write = Some(Write::Resize { slot: placed.slot, gib });
         (smaller && !vm.is_template()).then(|| Step {
             write,
-            changes: Vec::from_iter((!fresh).then_some(change)),
+            changes: Vec::from_iter(is_news.then_some(change)),
             notes: Vec::new(),
         })
     };

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Change, Code, Failure, Note, Phase, Record};
 
-use super::{Step, native, own_mark, placement, seed};
+use super::{Step, native, origin, own_mark, placement, seed};
 use crate::model::{Drive, GIB, Mark, Roll, RollStep, Vm};
 
 /// A first boot cannot be taken back, so a VM that lacks part of its record does not get one.
@@ -14,6 +14,8 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
     if let Some(node) = record.node.as_ref().filter(|node| mark.phase == Phase::New && **node != vm.node) {
         return unready(format!("it is on {}, not {node}", vm.node), "pve-clone or `pve-vm ensure`");
     }
+    check_origin(record, vm, mark)?;
+    placement::refuse_astray(record, vm, mark)?;
     for placed in placement::placed(record, vm, mark)? {
         let is_large_enough = |drive: &Drive| {
             drive.size().zip(placed.disk.size_gib).is_none_or(|(size, gib)| size >= u64::from(gib) * GIB)
@@ -29,6 +31,18 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
     Ok(())
 }
 
+/// A run that was cut short may have left a root disk from what the record said then.
+pub fn check_origin(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    let has_root = mark.disk.is_some_and(|slot| vm.config.drive(slot).is_some());
+    let differs = origin::root_differs(record, mark) || origin::source_differs(record, mark);
+    if !vm.is_new(mark) || !has_root || !differs {
+        return Ok(());
+    }
+    let message = format!("VM {} has a root disk that is not from the record's {}", vm.vmid, origin::name(record));
+    let hint = format!("it has never been started: destroy it with -target {}, then apply again", record.label());
+    Err(Failure::new(Code::Unfinished, message).hint(hint))
+}
+
 /// Says in the mark that the start is about to be sent. From here on, nothing is moved or seeded again.
 ///
 /// `pve-seed` passes over a record that says nothing of cloud-init, so such a clone gets its DHCP here, if the login
@@ -38,6 +52,7 @@ pub fn announce(record: &Record, vm: &Vm, may_set_cloud_init: bool) -> Result<St
     let mut step = Step::default();
     if vm.awaits_first_boot(&mark, record) {
         check_ready(record, vm, &mark)?;
+        placement::remember(record, vm, &mut mark)?;
         if may_set_cloud_init {
             native::make_usable(vm, &mut step);
         }

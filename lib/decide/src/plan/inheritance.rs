@@ -7,6 +7,7 @@ use crate::model::{Vm, file_names, spelling};
 
 /// The VM's settings that the record leaves out. A clone has them from its template.
 pub fn of(record: &Record, vm: &Vm) -> Inherited {
+    let vm = &native::withdrawal(record, vm).outcome(vm);
     let asked = record.cloud_init.clone().unwrap_or_default();
     let unless = |is_asked: bool, key: &str| vm.config.get(key).filter(|_| !is_asked).unwrap_or_default();
     let is_left_out = |index: usize| record.nics.get(index).is_none_or(|nic| !nic.is_addressed());

@@ -1,12 +1,16 @@
 //! Planners. Each looks at a record and a VM, and gives the next write, or none when only notes remain.
 
+mod astray;
 pub mod belonging;
 pub mod birth;
+pub mod claims;
 pub mod clone_route;
 mod disk_notes;
 pub mod disks;
+pub mod doubt;
 mod effect;
 pub mod first_start;
+pub mod holding;
 pub mod inheritance;
 pub mod lease;
 pub mod native;
@@ -16,6 +20,7 @@ pub mod origin;
 pub mod outlook;
 mod placement;
 pub mod removal;
+pub mod retiring;
 pub mod roll;
 pub mod seed;
 pub mod settings;

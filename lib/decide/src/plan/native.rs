@@ -1,6 +1,6 @@
 //! A record's cloud-init as Proxmox's own settings.
 
-use pvepipe_record::{Change, Delivery, Nic, Record};
+use pvepipe_record::{Change, Delivery, Nic, Record, setting_family};
 
 use super::{Step, native_keys};
 use crate::model::{Props, Vm, spelling};
@@ -32,6 +32,31 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
     ];
     let given = all.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key.to_owned(), value));
     given.chain(addresses(record)).collect()
+}
+
+/// The settings that the record gives. A password is among them, though never compared.
+pub(crate) fn keys(record: &Record) -> Vec<String> {
+    let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
+    settings(record).into_iter().map(|(key, _)| key).chain(has_password.then(|| "cipassword".into())).collect()
+}
+
+/// Deletes the settings that came from the record, and that it has since dropped. Those of a template stay.
+pub fn withdrawal(record: &Record, vm: &Vm) -> Step {
+    let (mut step, given) = (Step::default(), keys(record));
+    let told = vm.mark_for(record).map(|mark| mark.told).unwrap_or_default();
+    for key in told.iter().filter(|key| is_a_setting(key) && !given.contains(key)) {
+        if let Some(value) = vm.config.get(key) {
+            step.delete(key);
+            step.changes.push(Change::set(key, Some(&show(key, value)), "(removed)"));
+        }
+    }
+    step
+}
+
+/// Anybody who may edit a VM's notes can edit its mark, so a name from there is checked before it is deleted.
+fn is_a_setting(key: &str) -> bool {
+    let families = ["ciuser", "cipassword", "ciupgrade", "sshkeys", "nameserver", "searchdomain", "ipconfig"];
+    families.contains(&setting_family(key))
 }
 
 /// The addresses and gateways that `ipconfigN` gives a card.

@@ -18,6 +18,11 @@ pub fn root_differs(record: &Record, mark: &Mark) -> bool {
     record.root_hash().is_some_and(|hash| Some(hash) != mark.root)
 }
 
+/// Whether the image now comes from another URL or path.
+pub(crate) fn source_differs(record: &Record, mark: &Mark) -> bool {
+    mark.from.is_some() && record.image_source_hash().is_some_and(|hash| Some(hash) != mark.from)
+}
+
 /// What a record leaves out is no difference, so one that Proxmox's own settings already bear out needs no hash.
 pub(crate) fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
     let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
@@ -45,7 +50,7 @@ pub(crate) fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
     );
     let hint = "if it is a new image, give it a new file name, then replace; or replace this VM with -target";
     let note = Note::new("image", message).hint(hint);
-    (mark.from.is_some() && mark.from != record.image_source_hash()).then_some(note)
+    source_differs(record, mark).then_some(note)
 }
 
 /// A rollback to a snapshot from before a `replace` brings the old root disk back, but not the old mark.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pvepipe_record::{Action, Bus, Code, Disk, Failure, Phase, Record, Slot};
+use pvepipe_record::{Action, Bus, Change, Code, Disk, Failure, Phase, Record, Slot};
 
-use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm};
+use super::astray::{self, Astray, Expected};
+use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm, volume_hash};
 
 const FIRST_SCSI: Slot = Slot { bus: Bus::Scsi, index: 0 };
 
@@ -34,14 +35,47 @@ pub fn evident_root(record: &Record, vm: &Vm) -> Option<Slot> {
     }
 }
 
-/// The record's disks that may be changed. That leaves out a slot that holds another VM's volume or a host's device.
+/// The record's disks that may be changed. That leaves out a slot that holds another VM's volume or a host's device, and
+/// a disk that is astray.
 pub fn placed(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, Failure> {
+    let astray = astray(record, vm, mark)?;
     let mut all = in_their_slots(record, vm, mark)?;
-    all.retain(|placed| placed.foreign_to(vm).is_none());
+    all.retain(|placed| placed.foreign_to(vm).is_none() && astray.iter().all(|astray| astray.slot != placed.slot));
     Ok(all)
 }
 
-/// The others, each with what its slot holds.
+/// The record's disks whose volumes are not in their slots.
+pub fn astray(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Astray>, Failure> {
+    let own = in_their_slots(record, vm, mark)?.into_iter().filter(|placed| placed.foreign_to(vm).is_none());
+    let expected = |placed: Placed| Expected {
+        slot: placed.slot,
+        serial: placed.disk.guest_serial(),
+        size_gib: placed.disk.size_gib,
+        is_root: placed.is_root,
+        is_renewable: placed.is_renewable(),
+        storage: placed.disk.storage,
+    };
+    Ok(astray::find(&own.map(expected).collect::<Vec<_>>(), vm, mark))
+}
+
+/// A first boot would format such a disk, and `replace` might wipe it.
+pub fn refuse_astray(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    astray(record, vm, mark)?.first().map_or(Ok(()), |astray| Err(astray.failure()))
+}
+
+/// Notes in the mark which volume each slot has. What it knew of a disk that is astray stays.
+pub fn remember(record: &Record, vm: &Vm, mark: &mut Mark) -> Result<(), Failure> {
+    let astray: Vec<_> = astray(record, vm, mark)?.iter().map(|astray| astray.slot).collect();
+    mark.disks.retain(|slot, _| astray.contains(slot));
+    for (slot, drive) in vm.own_disks().filter(|(slot, _)| !astray.contains(slot)) {
+        if mark.remembered_slot(&drive).is_none() {
+            mark.disks.insert(slot, volume_hash(drive.volume()));
+        }
+    }
+    Ok(())
+}
+
+/// The record's disks whose slot holds something that is not the VM's, each with what that is.
 pub fn foreign(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<(String, Placed)>, Failure> {
     let all = in_their_slots(record, vm, mark)?.into_iter();
     Ok(all.filter_map(|placed| Some((placed.foreign_to(vm)?, placed))).collect())
@@ -117,12 +151,18 @@ impl Placed {
         }
     }
 
-    /// Whether this run has reported making the disk, with its final size.
+    /// What the record's status reports of making the disk.
+    fn reported_making<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        let makes_it = |change: &&Change| change.action == Action::Allocate && change.setting == self.slot.to_string();
+        record.status.changes.iter().rfind(makes_it)?.after.as_deref()
+    }
+
     pub(super) fn was_just_made(&self, record: &Record) -> bool {
-        record
-            .status
-            .changes
-            .iter()
-            .any(|change| change.action == Action::Allocate && change.setting == self.slot.to_string())
+        self.reported_making(record).is_some()
+    }
+
+    /// Whether that report has this size already. The record may have been edited between two stages.
+    pub(super) fn was_reported_with(&self, record: &Record, size: &str) -> bool {
+        self.reported_making(record).is_some_and(|what| what.split(", ").any(|part| part == size))
     }
 }

@@ -1,10 +1,11 @@
 //! The marks that carry a `replace` or a `restart` from step to step, so that a rerun carries on where it stopped.
 
-use pvepipe_record::{Action, Change, Code, Disk, Failure, Note, Phase, Record};
+use pvepipe_record::{Code, Disk, Failure, Note, Phase, Record};
 
-use super::placement::{Placed, evident_root, foreign, placed};
-use super::{Step, origin, own_mark};
-use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm, show_size};
+use super::placement::{self, Placed, evident_root, foreign, placed};
+use super::retiring::{self, Stamps};
+use super::{Step, doubt, origin, own_mark};
+use crate::model::{GIB, Mark, Roll, RollKind, RollStep, Vm, show_size};
 
 /// Why the VM needs rolling, even though nobody named it.
 pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<String> {
@@ -22,8 +23,14 @@ pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<S
     }
 }
 
+/// Whether a roll has got no further with the VM than its `before` hook.
+pub fn can_be_called_off(mark: &Mark) -> bool {
+    mark.roll.is_some_and(|roll| roll.step == RollStep::Draining) && mark.old.is_empty()
+}
+
 /// What would stop a roll half-way, found while the VM is still up.
 pub fn check(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    doubt::check_to_stop(record, vm, mark)?;
     if mark.phase != Phase::Done || vm.is_template() {
         let failure = Failure::new(Code::Unfinished, format!("VM {} has not had its first boot", vm.vmid));
         return Err(failure.hint("apply first; a template, or a VM that never started, is destroyed and applied again"));
@@ -51,6 +58,7 @@ fn check_root(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
         let hint = format!("give the VM a copy of its own first: qm disk move {} {} STORAGE", vm.vmid, root.slot);
         return Err(Failure::new(Code::NotOurs, message).hint(hint));
     }
+    placement::refuse_astray(record, vm, mark)?;
     let Some(root) = placed(record, vm, mark)?.into_iter().find(|placed| placed.is_root) else {
         return Err(Failure::new(Code::InvalidRecord, "the record has no template or image to build a root disk from"));
     };
@@ -66,22 +74,6 @@ fn check_root(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
     Err(failure.hint(format!("if it is, say so: qm set {} --boot order={}", vm.vmid, root.slot)))
 }
 
-/// The volumes that a `replace` would free, for the confirmation.
-pub fn at_stake(record: &Record, vm: &Vm, mark: &Mark, starts_over: bool) -> Result<Vec<Change>, Failure> {
-    let is_ahead = |placed: &Placed| if starts_over { placed.is_renewable() } else { placed.is_retiring(mark) };
-    let attached = placed(record, vm, mark)?
-        .into_iter()
-        .filter(is_ahead)
-        .filter_map(|placed| Some((placed.slot.to_string(), placed.drive?)));
-    let detached =
-        vm.config.unused().filter(|(_, drive)| mark.retires(drive)).map(|(key, drive)| (key.to_owned(), drive));
-    let removal = |(key, drive): (String, Drive)| {
-        let size = drive.0.get("size").map(|size| format!(" ({size})")).unwrap_or_default();
-        Change::new(Action::Remove, key).from(format!("{}{size}, once the VM is healthy", drive.volume()))
-    };
-    Ok(attached.chain(detached).map(removal).collect())
-}
-
 /// Whether the owner has put a retired volume back, after the gate had failed.
 pub fn was_backed_out(record: &Record, vm: &Vm, mark: &Mark) -> Result<bool, Failure> {
     let is_up = mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Up });
@@ -91,33 +83,31 @@ pub fn was_backed_out(record: &Record, vm: &Vm, mark: &Mark) -> Result<bool, Fai
 /// Moves the mark to `step`, or ends the roll.
 pub fn advance(record: &Record, vm: &Vm, kind: RollKind, step: Option<RollStep>) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
+    if kind == RollKind::Replace && step == Some(RollStep::Up) {
+        placement::remember(record, vm, &mut mark)?;
+    }
     mark.roll = step.map(|step| Roll { kind, step });
     Ok(Step::marking(vm, &mark))
 }
 
 /// Lets the command stop the VM. For `replace` it names the volumes to retire: a slot that no longer holds its retired
 /// volume is the proof that it has been rebuilt. `rebuilds` is the count before this step, which makes it repeatable.
-pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32) -> Result<Step, Failure> {
+pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32, stamps: &Stamps) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     mark.roll = Some(Roll { kind, step: RollStep::Down });
     if kind == RollKind::Replace && mark.rebuilds == rebuilds {
-        // The name of a volume that somebody has removed will be given out again.
-        mark.old.retain(|old| is_detached(vm, old));
-        mark.kept.retain(|kept| is_detached(vm, kept));
+        placement::refuse_astray(record, vm, &mark)?;
+        placement::remember(record, vm, &mut mark)?;
         let renewed: Vec<_> = placed(record, vm, &mark)?.into_iter().filter(Placed::is_renewable).collect();
         let root = renewed.iter().find(|placed| placed.is_root);
         mark.disk = root.map(|root| root.slot);
         // An attempt that halted may have left a root disk that it had not grown yet.
         mark.size = root.and_then(|root| size_to_keep(record, root).map(|size| size.max(mark.size.unwrap_or(0))));
-        mark.old.extend(renewed.into_iter().filter_map(|placed| Some(placed.drive?.volume().to_owned())));
+        retiring::retire(vm, &mut mark, renewed, stamps);
         mark.set_origin(record);
         mark.rebuilds += 1;
     }
     Ok(Step::marking(vm, &mark))
-}
-
-fn is_detached(vm: &Vm, volume: &str) -> bool {
-    vm.config.unused().any(|(_, drive)| drive.volume() == volume)
 }
 
 /// The root disk's bytes, unless the record gives its size.
@@ -143,24 +133,4 @@ pub fn root_size_note(record: &Record, vm: &Vm, mark: &Mark) -> Result<Option<No
         Some(Note::new(root.slot, message))
     };
     Ok(placed(record, vm, mark)?.into_iter().find(|placed| placed.is_root).and_then(note))
-}
-
-/// Removes the retired volumes that are detached, and then forgets them. With `keep` it only files them as kept.
-pub fn remove_old(record: &Record, vm: &Vm, keep: bool) -> Result<Step, Failure> {
-    let mut mark = own_mark(record, vm)?;
-    let mut step = Step::default();
-    if mark.roll.is_none_or(|roll| roll.step != RollStep::Passed) {
-        return Ok(step);
-    }
-    for (key, drive) in vm.config.unused().filter(|(_, drive)| !keep && mark.retires(drive)) {
-        step.delete(key);
-        step.changes.push(Change::new(Action::Remove, key).from(drive.volume()));
-    }
-    if step.write.is_none() {
-        let retired = std::mem::take(&mut mark.old);
-        mark.kept.extend(retired.into_iter().filter(|volume| is_detached(vm, volume)));
-        mark.size = None;
-        step.set_mark(vm, &mark);
-    }
-    Ok(step)
 }

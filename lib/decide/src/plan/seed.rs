@@ -50,12 +50,18 @@ pub(crate) fn is_delivered(record: &Record, vm: &Vm, mark: &Mark) -> bool {
     has_medium && mark.seed == Some(record.first_boot_hash())
 }
 
+/// The record's delivery. A new VM whose record has dropped all its cloud-init gets Proxmox's drive, with nothing of it.
+pub fn delivery(record: &Record, vm: &Vm) -> Option<Delivery> {
+    let was_seeded = vm.mark_for(record).is_some_and(|mark| vm.is_new(&mark) && mark.seed.is_some());
+    record.delivery().or(was_seeded.then_some(Delivery::Native))
+}
+
 pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     if !vm.awaits_first_boot(&mark, record) {
         return Ok(Step { notes: booted_notes(record, vm, &mark), ..Step::default() });
     }
-    let mut step = Step::default();
+    let mut step = native::withdrawal(record, vm);
     let slot = drives(record, vm, medium, &mut step)?;
     let mut settings = native::settings(record);
     // A seed of ours needs none of these. But a value that the record has overridden must not be inherited by a later one.
@@ -79,6 +85,8 @@ pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> 
         native_keys::check(seeded.config.get("sshkeys").unwrap_or_default())?;
         native::make_usable(&seeded, &mut step);
     }
+    let seeded = step.outcome(vm);
+    mark.told = native::keys(record).into_iter().filter(|key| seeded.config.get(key).is_some()).collect();
     mark.seed = hash;
     step.set_mark(vm, &mark);
     if step.write.is_none() {

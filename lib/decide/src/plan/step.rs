@@ -182,5 +182,10 @@ pub fn own_mark(record: &Record, vm: &Vm) -> Result<Mark, Failure> {
             format!("VM {} is no longer {} of stack {}", vm.vmid, record.label(), record.stack()),
         )
     };
-    vm.mark_for(record).filter(|mark| !mark.spare).ok_or_else(gone)
+    let mark = vm.mark_for(record).filter(|mark| !mark.spare).ok_or_else(gone)?;
+    let holder = mark.holder.as_ref().map(|holder| &holder.token);
+    if record.status.holder.as_ref().is_some_and(|ours| holder != Some(ours)) {
+        return Err(Failure::new(Code::Conflict, format!("another roll has taken VM {} over from this one", vm.vmid)));
+    }
+    Ok(mark)
 }

@@ -125,7 +125,7 @@ fn a_token_from_a_variables_file_is_in_no_output_file_argument_list_or_image_req
     let secret = lab.token().split_once('=').unwrap().1.to_owned();
     let (url, packed) = (images.url("a.qcow2.gz"), lab.path("a.qcow2.gz"));
     lab.write("a.qcow2", qcow2(1, 1));
-    lab.sh("gzip a.qcow2; mkdir tmp").ok();
+    lab.sh("gzip a.qcow2").ok();
     images.serve("a.qcow2.gz", std::fs::read(packed).unwrap());
     let endpoint = format!("127.0.0.1:{}/api2/json", lab.port());
     lab.write(
@@ -143,7 +143,7 @@ fn a_token_from_a_variables_file_is_in_no_output_file_argument_list_or_image_req
             std::fs::write(&processes, files.flat_map(std::fs::read).flatten().collect::<Vec<_>>()).unwrap();
         }),
     ));
-    let run = lab.sh(&format!("unset PROXMOX_VE_API_TOKEN PROXMOX_VE_ENDPOINT; TMPDIR=$PWD/tmp pvepipe k3s apply -v -save steps -var node_count=1 -var image_source={url}")).ok();
+    let run = lab.sh(&format!("unset PROXMOX_VE_API_TOKEN PROXMOX_VE_ENDPOINT; pvepipe k3s apply -v -save steps -var node_count=1 -var image_source={url}")).ok();
     let kept = lab.sh("cat steps/* processes").ok().stdout;
     assert!(kept.contains("k3s-dev-1") && !images.heads().is_empty());
     for text in [run.stdout, run.stderr, kept, images.heads().concat(), format!("{:?}", lab.snapshot())] {

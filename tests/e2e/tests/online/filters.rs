@@ -44,6 +44,7 @@ fn every_example_in_a_help_text_works() {
         "pve-clone",
         "pve-vm",
         "pve-roll",
+        "pve-guard",
         "pve-disk",
         "pve-seed",
         "ci-render",

@@ -130,7 +130,7 @@ fn a_key_that_a_record_has_overridden_does_not_come_back() {
     let (lab, own_key) = (lab_with_template(json!({})), KEY.replace("you@", "other@"));
     lab.apply(&clone(json!({"cloud_init": {"delivery": "iso", "ssh_keys": [own_key]}}))).ok();
     lab.pipe(&clone(user_data("htop")), "pvepipe vms replace -auto-approve -health true").ok();
-    assert_seed(&lab, &["htop", &own_key], &[KEY]);
+    assert_seed(&lab, &["htop"], &[KEY, &own_key]);
 }
 
 #[test]

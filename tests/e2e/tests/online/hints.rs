@@ -95,7 +95,7 @@ fn a_config_without_a_digest_ends_in_an_error_after_a_few_reads() {
     for verb in ["ensure", "destroy"] {
         let stripped = Effect::Raw { status: 200, headers: headers.clone(), body: body.clone().into() };
         lab.clear_faults();
-        let reads = lab.inject(Fault::on("GET", "*/pending", stripped).always());
+        let reads = lab.inject(Fault::on("GET", &format!("*/{}/pending", lab.vm("web1").0), stripped).always());
         let script = format!("PVEPIPE_RETRY_TIMEOUT=0.1 timeout 60 pve-vm {verb}");
         lab.without_writes(|| {
             lab.pipe(&web(json!({"cores": 3})), &script).fails("not_proxmox").says("without its digest")

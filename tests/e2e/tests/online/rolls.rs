@@ -107,11 +107,12 @@ fn a_node_that_never_rejoins_halts_the_roll_with_its_old_root_kept() {
     );
     lab.without_writes(|| {
         lab.sh(&format!("pvepipe k3s apply {NEW_IMAGE} -var vcpu=8 -target k3s-dev-2")).ok().says("run replace again");
-        lab.sh(&replace(&sick)).fails("unhealthy");
         lab.sh("pvepipe k3s restart -auto-approve -target k3s-dev-3 -health true")
             .exits(1)
             .says("run replace again first");
     });
+    lab.sh(&replace(&sick)).fails("unhealthy");
+    assert_eq!((lab.snapshot().vms, lab.snapshot().volumes), (halted.vms, halted.volumes));
     lab.sh(&replace(&format!("{NEW_IMAGE} -health true"))).ok();
     assert_eq!(ups_and_downs(&lab), one_at_a_time(&[202, 203, 201]));
     assert!(lab.snapshot().vms.values().all(|vm| !vm.config.contains_key("unused0")));

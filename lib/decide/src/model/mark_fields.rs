@@ -1,0 +1,63 @@
+//! The fields of a mark that have parts of their own. docs/formats.md specifies them.
+
+use std::fmt;
+
+use pvepipe_record::{Slot, short_hash};
+
+/// It only has to tell one VM's volumes apart, and a description is short of room.
+pub fn volume_hash(volume: &str) -> String {
+    short_hash(volume)[..6].into()
+}
+
+/// The run that is rolling a VM.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    /// Drawn afresh by each run.
+    pub token: String,
+    /// The run counts as dead once `beat` has stood still for this long.
+    pub seconds: u32,
+    pub beat: u32,
+}
+
+impl Holder {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let [token, seconds, beat] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+        // The token becomes part of a file's name.
+        let token = Some(token).filter(|token| token.chars().all(|c| c.is_ascii_hexdigit()))?;
+        Some(Self { token: token.into(), seconds: seconds.parse().ok()?, beat: beat.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.token, self.seconds, self.beat)
+    }
+}
+
+/// A volume that `replace` is retiring.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Retired {
+    pub volume_hash: String,
+    /// Where it was.
+    pub slot: Slot,
+    /// Tells it from a later volume of the same name. `None` if its storage did not list it.
+    pub stamp: Option<String>,
+}
+
+impl Retired {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split(':');
+        Some(Self {
+            volume_hash: parts.next()?.into(),
+            slot: parts.next()?.parse().ok()?,
+            stamp: parts.next().map(str::to_owned),
+        })
+    }
+}
+
+impl fmt::Display for Retired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.volume_hash, self.slot)?;
+        self.stamp.iter().try_for_each(|stamp| write!(f, ":{stamp}"))
+    }
+}

@@ -1,0 +1,29 @@
+//! Reads the records' VMs, and says which record a failure is about.
+
+use pvepipe_cluster::Cluster;
+use pvepipe_decide::model::{Mark, Vm};
+use pvepipe_decide::plan::own_mark;
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::side_by_side;
+use pvepipe_record::{Failure, Record};
+
+/// A failure, with the index of the record that it is about.
+pub type Blamed<T> = std::result::Result<T, (usize, Failure)>;
+
+pub fn blame<T, E: Into<Failure>>(index: usize, result: std::result::Result<T, E>) -> Blamed<T> {
+    result.map_err(|error| (index, error.into()))
+}
+
+/// Reads a record's VM as it is now.
+pub fn read(record: &mut Record) -> Result<(Vm, Mark)> {
+    let cluster = Cluster::for_record(record)?;
+    let mut vm = cluster.locate(record)?;
+    cluster.read_power(&mut vm)?;
+    Cluster::report(record, &vm);
+    let mark = own_mark(record, &vm)?;
+    Ok((vm, mark))
+}
+
+pub fn read_all(records: &mut [Record]) -> Blamed<Vec<(Vm, Mark)>> {
+    side_by_side(records.iter_mut().enumerate(), 8, |(index, record)| blame(index, read(record))).into_iter().collect()
+}
