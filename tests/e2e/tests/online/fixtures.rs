@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use pve_sim::{Cluster, Effect, Fault, Grant, Storage, StorageKind};
+use pve_sim::{Cluster, Content, Effect, Fault, Grant, Storage, StorageKind};
 use pvepipe_e2e::{KEY, Lab, Run};
 use serde_json::{Value, json};
 
@@ -143,4 +143,62 @@ pub fn refused(lab: &Lab, records: &Value, code: &str) -> Run {
 pub fn digest(lab: &Lab, program: &str, bytes: &[u8]) -> String {
     lab.write("summed", bytes);
     lab.sh(&format!("{program} summed | cut -d' ' -f1")).ok().stdout.trim().into()
+}
+
+pub const REPLACE_DB: &str = "pvepipe vms replace -auto-approve -target db db.json -health true";
+
+/// A clone with a disk that `replace` keeps, and one that it wipes.
+pub fn db(more: Value) -> Value {
+    let disks = json!([
+        {"interface": "virtio1", "storage": "local-lvm", "size_gib": 40},
+        {"interface": "virtio2", "storage": "local-lvm", "size_gib": 8, "wipe_on_replace": true},
+    ]);
+    with(json!({"name": "db", "node": "pve1", "template": 9000, "disks": disks}), more)
+}
+
+/// A lab in which this record is `db.json`, and has been applied. Each of its disks holds its slot's name.
+pub fn lab_with(record: &Value) -> Lab {
+    let lab = Lab::default();
+    lab.write("db.json", record.to_string());
+    lab.sh("pvepipe vms apply db.json").ok();
+    let snapshot = lab.snapshot();
+    for slot in ["scsi0", "virtio1", "virtio2"] {
+        let volume = snapshot.disk(lab.vm("db").0, slot);
+        volume.inspect(|volume| lab.set_content("pve1", &volume.volid, Content::Data(slot.into())));
+    }
+    lab
+}
+
+/// The same for [`db`], after a `replace` that has rebuilt it and then halted.
+pub fn halted_lab() -> Lab {
+    let lab = lab_with(&db(json!({})));
+    lab.sh(&format!("{REPLACE_DB} -after false")).fails("command_failed");
+    lab
+}
+
+/// A first card with this address.
+pub fn addressed(address: &str) -> Value {
+    json!({"nics": [{"bridge": "vmbr0", "address": format!("{address}/24"), "gateway": "10.0.0.1"}]})
+}
+
+/// Leaves out fields of a VM's mark, as the release that first wrote marks did.
+pub fn forget_in_mark(lab: &Lab, name: &str, fields: &[&str]) {
+    let description = lab.config(name)["description"].clone();
+    let is_kept = |word: &&str| word.split_once('=').is_none_or(|(field, _)| !fields.contains(&field));
+    let kept: Vec<_> = description.split(' ').filter(is_kept).collect();
+    lab.on_vm("PUT", name, "/config", json!({"description": kept.join(" ")}));
+}
+
+/// Runs a command on a terminal. Once it has asked, `meanwhile` runs, and then the answer is yes.
+pub fn confirmed_after(lab: &Lab, command: &str, meanwhile: impl FnOnce()) -> Run {
+    lab.write("asked.sh", format!("{command} >answered.json"));
+    let wait_for = |condition| format!("for try in $(seq 6000); do {condition} && break; sleep 0.02; done");
+    let (asked, ready) = (wait_for("grep -qs 'Type yes' screen"), wait_for("[ -e ready ]"));
+    let child =
+        lab.spawn(&format!("{{ {asked}; touch asked; {ready}; echo yes; }} | script -qefc 'bash asked.sh' screen"));
+    lab.await_file("asked");
+    meanwhile();
+    lab.write("ready", "");
+    let status = child.wait_with_output().unwrap().status.code();
+    Run { status, stdout: lab.read("answered.json"), stderr: lab.read("screen") }
 }

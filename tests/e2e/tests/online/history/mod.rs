@@ -1,0 +1,101 @@
+//! Random histories of what people do to two stacks, from fixed seeds. After every step, the rules must hold.
+
+mod by_hand;
+mod model;
+mod rules;
+mod steps;
+mod world;
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use steps::Step;
+use world::World;
+
+const STEPS: usize = 12;
+
+struct Breach {
+    /// How many steps it took.
+    length: usize,
+    rule: &'static str,
+    what: String,
+}
+
+/// Gives the exit statuses of the commands, to show that the histories do more than get refused.
+fn play(history: &[Step]) -> Result<Vec<Option<i32>>, Breach> {
+    let mut world = World::new();
+    for (index, step) in history.iter().enumerate() {
+        world.take(step).map_err(|(rule, what)| Breach { length: index + 1, rule, what })?;
+    }
+    Ok(world.statuses)
+}
+
+/// Drops steps, and mishaps from steps, for as long as `fails` still says yes. No single one can go from what is left.
+fn shrink(mut history: Vec<Step>, mut fails: impl FnMut(&[Step]) -> bool) -> Vec<Step> {
+    let simpler = |history: &[Step], index: usize| {
+        let with = |middle: Option<Step>| [&history[..index], middle.as_slice(), &history[index + 1..]].concat();
+        [with(None)].into_iter().chain(history[index].without_mishap().map(|step| with(Some(step))))
+    };
+    loop {
+        let candidates: Vec<_> = (0..history.len()).flat_map(|index| simpler(&history, index)).collect();
+        match candidates.into_iter().find(|candidate| fails(candidate)) {
+            Some(candidate) => history = candidate,
+            None => return history,
+        }
+    }
+}
+
+fn describe_failure(seed: u64, history: &[Step], breach: &Breach) -> String {
+    let breaks_that_rule = |history: &[Step]| play(history).is_err_and(|again| again.rule == breach.rule);
+    let shortest = shrink(history[..breach.length].to_vec(), breaks_that_rule);
+    let what = play(&shortest).err().map_or(breach.what.clone(), |again| again.what);
+    let steps: String = shortest.iter().map(|step| format!("  {step:?}\n")).collect();
+    format!("history {seed} breaks the rule that {}. At its shortest:\n{steps}{what}", breach.rule)
+}
+
+fn play_all(seeds: Range<u64>) {
+    let (count, queue) = (seeds.clone().count(), Mutex::new(seeds));
+    let (statuses, failures) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    // One failure is enough to work on, and shrinking it takes a while.
+    let next = || queue.lock().unwrap().next().filter(|_| failures.lock().unwrap().is_empty());
+    let work = || {
+        while let Some(seed) = next() {
+            let history = steps::history(seed, STEPS);
+            match play(&history) {
+                Ok(more) => statuses.lock().unwrap().extend(more),
+                Err(breach) => failures.lock().unwrap().push((seed, history, breach)),
+            }
+        }
+    };
+    let threads = 2 * std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    if let Some((seed, history, breach)) = failures.into_inner().unwrap().first() {
+        panic!("{}", describe_failure(*seed, history, breach));
+    }
+    let statuses = statuses.into_inner().unwrap();
+    let [done, signalled] = [Some(0), None].map(|status| statuses.iter().filter(|has| **has == status).count());
+    println!("{count} histories, with {} commands: {done} succeeded, and {signalled} were signalled", statuses.len());
+    assert!(done > statuses.len() / 4);
+}
+
+#[test]
+fn a_seeded_sample_of_histories_keeps_the_rules() {
+    play_all(0..6);
+}
+
+/// `make test-histories`. HISTORIES=FIRST..END picks other seeds.
+#[test]
+#[ignore = "takes an hour"]
+fn many_histories_keep_the_rules() {
+    let seeds = std::env::var("HISTORIES").unwrap_or_else(|_| "0..2000".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    play_all(first.parse().unwrap()..end.parse().unwrap());
+}
+
+#[test]
+fn shrinking_leaves_only_the_steps_that_matter() {
+    let history = steps::history(7, STEPS);
+    let needed = [history[3].clone(), history[9].clone()];
+    let shortest = shrink(history, |history| needed.iter().all(|step| history.contains(step)));
+    assert!(shortest.len() == 2 && needed.iter().all(|step| shortest.contains(step)), "{shortest:?}");
+}

@@ -1,0 +1,143 @@
+//! The steps of a history, and how they are drawn. Any step can be taken in any state, so any can be left out.
+
+use fastrand::Rng;
+use pvepipe_e2e::Signal;
+
+use super::model::{Edit, IDS, Id, KEPT, ROOT, WIPED};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Command(Command),
+    Edit(Id, Edit),
+    ByHand(Id, Handiwork),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    pub verb: Verb,
+    /// The command is for this VM's stack.
+    pub about: Id,
+    pub has_target: bool,
+    pub mishap: Option<Mishap>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Apply,
+    Replace,
+    Restart,
+    Destroy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// To pvepipe alone, once Proxmox has carried out this many of its writes.
+    Signal(Signal, usize),
+    HookFails(&'static str),
+    /// The file that names the stack came out empty, or has the variable misspelt.
+    EmptyVariables,
+    MisspeltVariable,
+    /// The records of both stacks, in one file.
+    BothStacks,
+    /// The output of a `plan`, in place of the records.
+    PlansRecords,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Handiwork {
+    Swap(&'static str, &'static str),
+    Detach(&'static str),
+    /// Puts the first detached volume into the first empty slot.
+    Attach,
+    /// To another storage. Proxmox keeps the source, detached, unless told otherwise.
+    MoveDisk {
+        slot: &'static str,
+        keeps_source: bool,
+    },
+    Grow(&'static str),
+    /// Attaches the volume to a stranger's VM too.
+    Lend(&'static str),
+    Migrate,
+    Rename,
+    Stop,
+    Start,
+    Clone,
+    /// From a backup that was just taken, onto the same VMID.
+    Restore,
+}
+
+impl Step {
+    pub fn without_mishap(&self) -> Option<Self> {
+        let Self::Command(command @ Command { mishap: Some(_), .. }) = self else { return None };
+        Some(Self::Command(Command { mishap: None, ..command.clone() }))
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Both stacks come up, and then most of what happens is about one VM, so that the steps bear on each other.
+pub fn history(seed: u64, length: usize) -> Vec<Step> {
+    let rng = &mut Rng::with_seed(seed);
+    let favourite = pick(rng, &IDS);
+    let mut steps = Vec::new();
+    for about in [IDS[0], IDS[1]] {
+        let mishap = (rng.u8(..6) == 0).then(|| signal(rng));
+        steps.push(Step::Command(Command { verb: Verb::Apply, about, has_target: false, mishap }));
+    }
+    while steps.len() < length {
+        let id = if rng.u8(..4) == 0 { pick(rng, &IDS) } else { favourite };
+        let is_last = steps.len() + 1 == length;
+        steps.push(match rng.u8(..10) {
+            0..=2 if !is_last => Step::Edit(id, edit(rng)),
+            3..=5 if !is_last => Step::ByHand(id, handiwork(rng)),
+            _ => Step::Command(command(rng, id)),
+        });
+    }
+    steps
+}
+
+fn command(rng: &mut Rng, about: Id) -> Command {
+    use Verb::{Apply, Destroy, Replace, Restart};
+    let verb = pick(rng, &[Apply, Apply, Apply, Replace, Replace, Replace, Replace, Restart, Destroy, Destroy]);
+    let slips = [Mishap::EmptyVariables, Mishap::MisspeltVariable, Mishap::BothStacks, Mishap::PlansRecords];
+    let mishap = match rng.u8(..10) {
+        0..=1 => Some(signal(rng)),
+        2..=3 if matches!(verb, Replace | Restart) => Some(Mishap::HookFails(pick(rng, &["before", "after", "after"]))),
+        4 => Some(pick(rng, &slips)),
+        _ => None,
+    };
+    Command { verb, about, has_target: rng.bool(), mishap }
+}
+
+fn signal(rng: &mut Rng) -> Mishap {
+    let most = pick(rng, &[4, 16]);
+    Mishap::Signal(pick(rng, &[Signal::TERM, Signal::INT, Signal::HUP, Signal::KILL]), rng.usize(1..=most))
+}
+
+fn edit(rng: &mut Rng) -> Edit {
+    let (user, host) = (pick(rng, &[None, Some("ops"), Some("Ops"), Some("dev")]), rng.u8(1..=4));
+    let others = [Edit::Template, Edit::Memory, Edit::GrowKept, Edit::Wipes, Edit::AddDisk, Edit::Listed];
+    pick(rng, &[&[Edit::User(user), Edit::Host(host)][..], &others].concat())
+}
+
+fn handiwork(rng: &mut Rng) -> Handiwork {
+    let slot = pick(rng, &[ROOT, KEPT, KEPT, WIPED, WIPED]);
+    let choices = [
+        Handiwork::Swap(KEPT, WIPED),
+        Handiwork::Swap(KEPT, pick(rng, &[ROOT, WIPED])),
+        Handiwork::Detach(pick(rng, &[KEPT, WIPED])),
+        Handiwork::Attach,
+        Handiwork::MoveDisk { slot, keeps_source: rng.bool() },
+        Handiwork::Grow(slot),
+        Handiwork::Lend(slot),
+        Handiwork::Migrate,
+        Handiwork::Rename,
+        Handiwork::Stop,
+        Handiwork::Start,
+        Handiwork::Clone,
+        Handiwork::Restore,
+    ];
+    pick(rng, &choices)
+}

@@ -1,0 +1,112 @@
+//! A simulated cluster, and the users' files, as a history leaves them.
+
+use std::collections::BTreeMap;
+
+use pve_sim::{Content, Fault, Snapshot};
+use pvepipe_e2e::{Ending, Lab};
+use serde_json::{Value, json};
+
+use super::by_hand::{Hands, STRANGER};
+use super::model::{IDS, Id, Wanted};
+use super::rules::{Evidence, Verdict, find};
+use super::steps::{Command, Mishap, Step, Verb};
+use crate::fixtures::{add_template, with};
+
+pub struct World {
+    lab: Lab,
+    wanted: BTreeMap<Id, Wanted>,
+    volumes_filled: usize,
+    pub statuses: Vec<Option<i32>>,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let lab = Lab::with(|options| {
+            options.time_scale = 0.0;
+            options.cluster.nodes.truncate(2);
+        });
+        add_template(&lab, "pve1", 9100, json!({}));
+        lab.add_vm("pve1", STRANGER, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
+        let wanted = IDS.into_iter().zip(1..).map(|(id, host)| (id, Wanted::new(host))).collect();
+        Self { lab, wanted, volumes_filled: 0, statuses: Vec::new() }
+    }
+
+    pub fn take(&mut self, step: &Step) -> Verdict {
+        let before = self.lab.snapshot();
+        match step {
+            Step::Edit(id, edit) => self.wanted.get_mut(id).unwrap().edit(*edit),
+            Step::ByHand(id, handiwork) => {
+                find(&before, *id).and_then(|vmid| Hands { lab: &self.lab, before: &before, vmid }.work(*handiwork));
+            }
+            Step::Command(command) => self.run(command, &before)?,
+        }
+        self.fill_volumes();
+        Ok(())
+    }
+
+    /// A guest that runs writes to its disks. Each gets a text of its own, with the slot that it is in.
+    fn fill_volumes(&mut self) {
+        let snapshot = self.lab.snapshot();
+        for (vmid, vm) in snapshot.vms.iter().filter(|(_, vm)| vm.running) {
+            for (slot, volume) in vm.config.keys().filter_map(|slot| Some((slot, snapshot.disk(*vmid, slot)?))) {
+                if !slot.starts_with("unused") && !matches!(volume.content, Content::Data(_) | Content::CloudInit) {
+                    self.volumes_filled += 1;
+                    let text = format!("{slot} data {}", self.volumes_filled);
+                    self.lab.set_content(&vm.node, &volume.volid, Content::Data(text));
+                }
+            }
+        }
+    }
+
+    fn run(&mut self, command: &Command, before: &Snapshot) -> Verdict {
+        let line = self.prepare(command);
+        self.lab.take_writes();
+        self.lab.clear_events();
+        let ending: Ending = match command.mishap {
+            Some(Mishap::Signal(signal, nth)) => {
+                // `destroy` sends few writes, and its last is the one to follow.
+                let method = if command.verb == Verb::Destroy && nth > 4 { "DELETE" } else { "P*" };
+                let nth = if method == "DELETE" { 1 } else { nth };
+                self.lab.signal_at(&line, signal, |effect| Fault::on(method, "*", effect).nth(nth))
+            }
+            _ => self.lab.start(&line).wait(),
+        };
+        let (writes, events) = (self.lab.take_writes(), self.lab.events());
+        self.statuses.push(ending.run.status);
+        let after = &self.lab.snapshot();
+        let evidence = Evidence { command, wanted: &self.wanted, before, after, writes, events, ending: &ending };
+        evidence.judge().map_err(|(rule, what)| (rule, format!("{what}\n$ {line}\n{}", ending.run.stderr)))
+    }
+
+    /// Writes the files that the command reads, and gives its line.
+    fn prepare(&self, Command { verb, about, has_target, mishap }: &Command) -> String {
+        let listed = self.wanted.iter().filter(|(_, wanted)| wanted.is_listed);
+        let record = |(id, wanted): (&Id, &Wanted)| match mishap {
+            Some(Mishap::BothStacks) => Some(with(wanted.record(id.name), json!({"stack": id.stack}))),
+            _ if id.stack != about.stack => None,
+            Some(Mishap::PlansRecords) => Some(with(wanted.record(id.name), json!({"status": {"dry_run": true}}))),
+            _ => Some(wanted.record(id.name)),
+        };
+        self.lab.write("vms.json", Value::from_iter(listed.filter_map(record)).to_string());
+        let variables = match mishap {
+            Some(Mishap::EmptyVariables) => String::new(),
+            Some(Mishap::MisspeltVariable) => format!("stakc = \"{}\"", about.stack),
+            _ => format!("stack = \"{}\"", about.stack),
+        };
+        self.lab.write("stack.tfvars", variables);
+        let verb = match verb {
+            Verb::Apply => "apply",
+            Verb::Replace => "replace -auto-approve -health true",
+            Verb::Restart => "restart -auto-approve -health true",
+            Verb::Destroy => "destroy -auto-approve",
+        };
+        let mut line = format!("pvepipe vms {verb} -var-file stack.tfvars vms.json");
+        if *has_target {
+            line += &format!(" -target {}", about.name);
+        }
+        if let Some(Mishap::HookFails(hook)) = mishap {
+            line += &format!(" -{hook} false");
+        }
+        line
+    }
+}
