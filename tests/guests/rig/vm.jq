@@ -27,9 +27,10 @@ def device:
       elif .bus == "scsi" then "scsi-\($kind),bus=scsi.0,scsi-id=0,lun=\(.index),device_id=drive-\(.slot)"
       else "ide-\($kind),bus=ide.\(.index / 2 | floor),unit=\(.index % 2)" end;
 
+# One processor: emulated ones spin while they wait for each other.
 def qemu_arguments:
     boot_slot as $boot
-    | "-smp", ([(.cores // 1 | tonumber), 2] | min), "-m", ([(.memory // 1024 | tonumber), 4096] | min),
+    | "-smp", 1, "-m", ([(.memory // 1024 | tonumber), 4096] | min),
         "-device", "virtio-scsi-pci,id=scsi",
         (drives
             | "-drive", "if=none,id=\(.slot)," + if .media == "cdrom" then "file=\(.slot).iso,format=raw,media=cdrom"
