@@ -39,7 +39,11 @@ run() {
 
 # pve-check needs all records, and picks the targets itself. Another back half gets only the targets.
 records_to_converge() {
-  if defined preflight; then records; else records "${target_flags[@]}"; fi
+  local all
+  defined preflight || { records "${target_flags[@]}"; return; }
+  all=$(records) || return
+  # Without any record, pve-check would not notice a target that matches nothing.
+  if [[ -n $all ]]; then emit "$all"; else only_targets </dev/null; fi
 }
 
 converge_and_wait() {

@@ -121,3 +121,11 @@ fn the_others_health_is_checked_side_by_side() {
     lab.pipe(&records, &format!("pvepipe vms restart -auto-approve -target a -health-timeout 0 -health '{health}'"))
         .ok();
 }
+
+#[test]
+fn a_target_is_not_reported_as_done_when_there_are_no_records() {
+    for verb in ["plan", "apply"] {
+        let run = Lab::default().pipe(&json!([]), &format!("pvepipe vms {verb} -target db"));
+        run.exits(1).says("the target db matches nothing");
+    }
+}

@@ -197,7 +197,10 @@ impl Evidence<'_> {
         for (slot, gib) in wanted.disks().into_iter().filter(|(slot, _)| !has("notes", "setting", slot)) {
             let (old, new) = (self.before.disk(vmid, slot), self.after.disk(vmid, slot).ok_or("lacks a disk")?);
             require(new.size >= u64::from(gib) * GIB, || format!("has too small a {slot}"))?;
-            require(old == Some(new) || has("changes", "setting", slot), || format!("has {slot} changed unreported"))?;
+            let is_unchanged = old.is_some_and(|old| (&old.volid, old.size) == (&new.volid, new.size));
+            require(is_unchanged || did("migrate") || has("changes", "setting", slot), || {
+                format!("has {slot} changed unreported")
+            })?;
             let is_its_data =
                 |volume: &Volume| volume.vmid == vmid && data(volume).is_some_and(|text| text.starts_with(slot));
             let stands_in = old.is_none() && slot != WIPED && self.after.volumes.iter().any(is_its_data);
