@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153,SC2154 # `run` sets the variables.
 # What the steps of `make test-live` are written with. The records are in $work/records.
 
 # is WHAT EXPECTED ACTUAL
