@@ -17,7 +17,7 @@ completes() {
   local name line wanted offered cases=('pvepipe temp|template' 'pvepipe k3s dest|destroy' 'pvepipe qfence quo|quorum'
     'pvepipe k3s apply -auto|-auto-approve' 'pve-vm ens|ensure' 'pve-vm ensure --ado|--adopt'
     'virt-vm start --first|--first-boot-only')
-  for name in "${tools[@]}"; do cases+=("$name --verb|--verbose"); done
+  for name in "${tools[@]}"; do cases+=("$name --vers|--version"); done
   mkdir -p "$scratch/no files"
   cd "$scratch/no files" || return
   for line in "${cases[@]}"; do
