@@ -1,4 +1,4 @@
-# pvepipe's manual page or completions ($kind), from usage.txt ($usage) and the flows' JSON files (the inputs).
+# pvepipe's manual page or completions ($kind), from its help ($usage) and the flows' JSON files (the inputs).
 
 def section($title): $usage | split("\n\n")[] | select(startswith($title)) | split("\n")[1:] | map(select(. != ""));
 def rows($title): section($title) | map(capture("^  (?<term>\\S+( \\S+)*)(  +(?<help>.*))?$"));

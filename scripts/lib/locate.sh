@@ -96,7 +96,7 @@ flow_names() {
 load_flow() {
   # What a flow may set; docs/flows.md explains each.
   # shellcheck disable=SC2034
-  owns_stack='' takes_files='' last_stage=''
+  owns_stack='' takes_files='' last_stage='' before_start=() after_wait=()
   unset -f front outputs converge teardown
   type jq >/dev/null 2>&1 || die "jq is not installed" "install jq 1.6 or later"
   # shellcheck source=/dev/null

@@ -15,17 +15,18 @@ parse_options() {
       *) operands+=("$1") && shift && continue ;;
     esac
     name=${1#-} && name=${name#-} && name=${name%%=*}
-    case $name in
-      var | var-file | target | parallelism | save | allow | before | after | health | health-timeout)
-        if [[ $1 == *=* ]]; then value=${1#*=}; else shift && value=${1-}; fi
-        [[ -n $value ]] || die "-$name needs a value"
-        set_option "$name" "$value"
-        ;;
-      *)
-        if [[ $1 == *=* ]]; then value=${1#*=}; else value=true; fi
-        set_switch "$name" "$value"
-        ;;
-    esac
+    find_option "$name" || refuse_option "$name"
+    if [[ -n $option_value ]]; then
+      if [[ $1 == *=* ]]; then value=${1#*=}; else shift && value=${1-}; fi
+      [[ -n $value ]] || die "-$name needs a value"
+    else
+      case $1 in
+        "-$name" | "--$name" | "-$name=true" | "--$name=true") value=1 ;;
+        "-$name=false" | "--$name=false") value='' ;;
+        *) die "-$name is true or false" ;;
+      esac
+    fi
+    "$option_taker" "$name" "$value"
     given+=("$name")
     shift
   done
@@ -35,47 +36,38 @@ parse_options() {
   [[ ! $verb =~ ^(plan|apply|destroy|replace|restart)$ ]] || verb_flag=("--verb=$verb")
 }
 
-set_option() {
+refuse_option() {
   case $1 in
-    var | var-file) assignments+=("$1=$2") ;;
-    target) add_target "$2" ;;
-    parallelism)
-      [[ $2 != *[!0-9]* && $2 == *[1-9]* ]] || die "-parallelism needs a whole number, 1 or more"
-      common=(--jobs "$2")
-      ;;
-    save) save_dir=$2 ;;
-    allow) allow+=("--allow=$2") ;;
-    health) health=$2 roll_flags+=("--health=$2") ;;
-    *) roll_flags+=("--$1=$2") ;;
-  esac
-}
-
-set_switch() {
-  local on=
-  [[ $2 == true ]] && on=1
-  case $1 in
-    auto-approve) auto_approve=$on ;;
-    detailed-exitcode) detailed_exitcode=$on ;;
-    adopt) adopt=(${on:+--adopt}) ;;
-    again) roll_flags+=(${on:+--again}) ;;
-    wait) wait=$on ;;
-    raw) raw=$on ;;
-    v | verbose) verbose=$on ;;
-    q | quiet) quiet=$on ;;
-    h | help) help=$on ;;
-    no-color) [[ -z $on ]] || export NO_COLOR=1 ;;
-    # Typed out of habit, and true already: outputs are JSON, and no variable is ever asked for.
-    json | input) ;;
     dry-run) die "there is no -dry-run" "use \`plan\`; destroy, replace and restart show their plan before they ask" ;;
     replace | destroy) die "-$1 is a verb here" "pvepipe $flow $1 -target NAME" ;;
     *) die "there is no option -${1%%[!A-Za-z0-9_-]*}" "pvepipe --help lists them" ;;
   esac
-  [[ $2 == true || $2 == false ]] || die "-$1 is true or false"
+}
+
+# The takers. Each gets an option's name and its value, which for a switch is 1 or empty.
+
+# Sets the variable of the option's own name: $auto_approve for -auto-approve.
+set_variable() { eval "${1//-/_}=\$2"; }
+set_verbose() { verbose=$2; }
+set_quiet() { quiet=$2; }
+set_help() { help=$2; }
+set_save_dir() { save_dir=$2; }
+set_adopt() { adopt=(${2:+--adopt}); }
+set_no_color() { [[ -z $2 ]] || export NO_COLOR=1; }
+set_health() { health=$2 && add_roll_option "$@"; }
+add_assignment() { assignments+=("$1=$2"); }
+add_allowed() { allow+=("--allow=$2"); }
+add_roll_option() { roll_flags+=("--$1=$2"); }
+add_roll_switch() { roll_flags+=(${2:+"--$1"}); }
+
+set_parallelism() {
+  [[ $2 != *[!0-9]* && $2 == *[1-9]* ]] || die "-parallelism needs a whole number, 1 or more"
+  common=(--jobs "$2")
 }
 
 # Takes a VM's name, or OpenTofu's address for it: proxmox_virtual_environment_vm.node["k3s-dev-2"].
 add_target() {
-  local name=$1
+  local name=$2
   if [[ $name == *\[*\] ]]; then
     name=${name##*\[} && name=${name%\]} && name=${name#\"} && name=${name%\"}
   fi
@@ -83,23 +75,9 @@ add_target() {
   targets+=("$name") target_flags+=("--target=$name")
 }
 
-# Sets $verbs to those that an option has a meaning for.
-verbs_of() {
-  case $1 in
-    target) verbs='records plan apply destroy replace restart' ;;
-    adopt) verbs='plan apply' ;;
-    allow) verbs='plan apply replace' ;;
-    wait) verbs='plan apply replace restart' ;;
-    before | after | health | health-timeout | again) verbs='replace restart' ;;
-    detailed-exitcode) verbs=plan ;;
-    raw | json) verbs=output ;;
-    *) verbs=$verb ;;
-  esac
-}
-
 # A word that is silently ignored could turn `destroy k3s-dev-2` into the end of all three nodes.
 check_usage() {
-  local option verbs
+  local option
   [[ -n $verb ]] || die "which verb?" "try \`pvepipe $flow plan\`, or \`pvepipe $flow --help\`"
   [[ $verb != init && $verb != validate ]] || defined "verb_$verb" ||
     die "there is nothing to init, and \`records\` validates the variables"
@@ -107,8 +85,8 @@ check_usage() {
   [[ -z $wait ]] || need_tools pve-wait
   [[ " $shared_verbs " == *" $verb "* ]] || return 0
   for option in "${given[@]}"; do
-    verbs_of "$option"
-    [[ " $verbs " == *" $verb "* ]] || die "$verb does not take -$option" "it is for: $verbs"
+    find_option "$option"
+    is_for_verb "$option_verbs" || die "$verb does not take -$option" "it is for: $option_verbs"
   done
   if ((${#operands[@]})) && [[ -z $takes_files && $verb != output && $verb != role ]]; then
     die "$verb does not take \`${operands[0]%%=*}\`" "name a VM with -target, a file with -var-file, and a value with -var"

@@ -1,7 +1,6 @@
 # shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154
 # The verbs that every flow has. The front half is captured and checked whole before the back half sees any of it.
 
-shared_verbs='records plan apply output destroy replace restart role'
 exit_status=0
 # pve-report's status for "there are changes"; its 2 means bad usage, as in every tool.
 has_changes=3
@@ -46,13 +45,23 @@ records_to_converge() {
   if [[ -n $all ]]; then emit "$all"; else only_targets </dev/null; fi
 }
 
+# A flow that has work for its booted guests always waits for them.
 converge_and_wait() {
-  if [[ -z $wait ]]; then
-    converge
-  elif defined eject_seeds; then
-    converge | stage wait "$steps/wait" "${common[@]}" | eject_seeds
+  if [[ -n ${after_wait[0]-} ]]; then
+    converge | wait_for_boots | stage after-wait "${after_wait[@]}"
+  elif [[ -n $wait ]]; then
+    converge | wait_for_boots
   else
-    converge | stage wait "$steps/wait" "${common[@]}"
+    converge
+  fi
+}
+
+# Only the Proxmox back half has seeds to eject.
+wait_for_boots() {
+  if defined eject_seeds; then
+    stage wait "$steps/wait" "${common[@]}" | eject_seeds
+  else
+    stage wait "$steps/wait" "${common[@]}"
   fi
 }
 

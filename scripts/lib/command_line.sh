@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# The verbs and the options that every flow has. The parser, the help, the manual page and the completions all read them here.
+
+# each_verb COMMAND: runs COMMAND NAME OPERAND HELP EXAMPLE for each verb. The example is what follows the verb.
+each_verb() {
+  "$1" records ''          'check the variables and print the records (offline)'            '| jq .name'
+  "$1" plan    ''          'show what apply would do'                                       '-detailed-exitcode'
+  "$1" apply   ''          'create and change VMs; never deletes, shrinks or reboots'       '-save stages'
+  "$1" output  '[NAME]'    "print the flow's outputs, or one (offline)"                     '>outputs.json'
+  "$1" destroy ''          'destroy the VMs that the variables name, after asking'          '-auto-approve'
+  "$1" replace ''          'give outdated VMs a new root disk, one at a time, after asking' '-health ./is-healthy'
+  "$1" restart ''          'restart VMs with pending changes, one at a time, after asking'  '-health ./is-healthy'
+  "$1" role    '[replace]' 'print the commands for a least-privilege token (offline)'       '>role.sh'
+}
+
+# each_option COMMAND: runs COMMAND NAME VALUE VERBS TAKER HELP for each option.
+#
+# An option without a VALUE is a switch. VERBS are those that take it, or none for all. TAKER is the function in options.sh
+# that gets its name and its value. An option without HELP is not listed.
+each_option() {
+  local rolls='replace restart'
+  local on_vms="records plan apply destroy $rolls"
+  "$1" var               NAME=VALUE     ''                   add_assignment  'set a variable'
+  "$1" var-file          FILE           ''                   add_assignment  'read variables from a file or a pipe, in HCL or JSON'
+  "$1" target            '[STACK/]NAME' "$on_vms"            add_target      'only this VM; may be repeated'
+  "$1" auto-approve      ''             ''                   set_variable    'do not ask'
+  "$1" detailed-exitcode ''             'plan'               set_variable    'exit 2 when there are changes, or a halted roll'
+  "$1" adopt             ''             'plan apply'         set_adopt       'take over VMs that have the name but no mark'
+  "$1" allow             CODE           'plan apply replace' add_allowed     'make a preflight error a warning'
+  "$1" wait              ''             "plan apply $rolls"  set_variable    'wait over SSH for each boot'
+  "$1" before            CMD            "$rolls"             add_roll_option 'run before each VM goes down'
+  "$1" after             CMD            "$rolls"             add_roll_option 'run when it is up again'
+  "$1" health            CMD            "$rolls"             set_health      'succeeds when a VM is healthy'
+  "$1" health-timeout    SECS           "$rolls"             add_roll_option 'how long a VM may take to become healthy'
+  "$1" again             ''             "$rolls"             add_roll_switch 'redo the VM on which a roll has halted'
+  "$1" raw               ''             'output'             set_variable    'print the value as bare text'
+  "$1" parallelism       N              ''                   set_parallelism 'work on at most N VMs at once in each stage'
+  "$1" save              DIR            ''                   set_save_dir    "keep each stage's output, and print the command that reruns it"
+  "$1" no-color          ''             ''                   set_no_color    'no colour, as with NO_COLOR'
+  "$1" v                 ''             ''                   set_verbose     'show each API call'
+  "$1" verbose           ''             ''                   set_verbose     ''
+  "$1" q                 ''             ''                   set_quiet       'show only errors'
+  "$1" quiet             ''             ''                   set_quiet       ''
+  "$1" h                 ''             ''                   set_help        ''
+  "$1" help              ''             ''                   set_help        ''
+  # These are typed out of habit, and true already: outputs are JSON, and no variable is ever asked for.
+  "$1" json              ''             'output'             true            ''
+  "$1" input             ''             ''                   true            ''
+}
+
+add_shared_verb() {
+  shared_verbs+=${shared_verbs:+ }$1
+}
+
+shared_verbs=''
+each_verb add_shared_verb
+
+# find_option NAME: sets $option_value, $option_verbs and $option_taker from its row, and fails if it has none.
+find_option() {
+  local wanted_option=$1
+  option_taker=''
+  each_option keep_wanted_option
+  [[ -n $option_taker ]]
+}
+
+# shellcheck disable=SC2034
+keep_wanted_option() {
+  [[ $1 != "$wanted_option" ]] || option_value=$2 option_verbs=$3 option_taker=$4
+}
+
+# is_for_verb VERBS: whether an option with these VERBS has a meaning for the verb that was given.
+# shellcheck disable=SC2154
+is_for_verb() {
+  [[ -z $1 || " $1 " == *" $verb "* ]]
+}
