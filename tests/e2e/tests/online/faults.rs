@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use pve_sim::{Content, Effect, Fault, Injected, Power, Request, Version};
-use pvepipe_e2e::{Lab, Web, qcow2};
+use pve_sim::{Effect, Fault, Injected, Power, Request, Version};
+use pvepipe_e2e::{Lab, Web};
 use serde_json::json;
 
-use crate::fixtures::{QFENCE, SITE, WITNESS, imported, signalled};
+use crate::every_flow::{fill_blank_volumes, flows, furnish};
+use crate::fixtures::{imported, signalled};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -40,41 +41,19 @@ struct Point {
 /// The faults of one run.
 type Trial = Vec<Point>;
 
-/// Each flow's verbs. k3s and qfence have several VMs at work side by side; the others differ in the route they take.
+/// Each flow's verbs.
 fn scenarios(web: &Web, version: Version) -> Vec<Scenario> {
-    let [old, new] = [1, 2].map(|release| web.serve(&format!("release{release}.qcow2"), qcow2(2, release)));
-    let flows = [
-        (
-            "template",
-            format!("-var target_node=pve2 -var template_vm_id=9100 -var template_name=t -var image_source={old}"),
-            None,
-        ),
-        ("site", SITE.into(), Some("-var qfence_repo_ref=v2".into())),
-        ("witness", WITNESS.into(), Some("-var qfence_repo_ref=v2".into())),
-        (
-            "qfence",
-            format!(
-                r#"{QFENCE} -var 'sites={{east="10.20.0.11/24"}}' -var 'placement={{east="pve1",witness="pve3"}}'"#
-            ),
-            Some("-var qfence_repo_ref=v2".into()),
-        ),
-        ("k3s", format!("-var node_count=2 -var image_source={old}"), Some(format!("-var image_source={new}"))),
-        ("vms", "vm.json".into(), Some("; sed -i.old s/ops/dev/ vm.json".into())),
-    ];
     let mut all = Vec::new();
-    for (flow, options, change) in flows {
-        let run = |verb: &str, more: &str| format!("pvepipe {flow} {verb} {options} {more}");
-        let mut add = |verb: &str, prepare, command| {
-            all.push(Scenario { name: format!("{flow} {verb}"), prepare, command, version, time_scale: 0.001 })
+    for flow in flows(web) {
+        let apply = format!("pvepipe {}", flow.line("apply"));
+        let mut add = |verb: &str, prepare: &str, line: String| {
+            let (name, command) = (format!("{} {verb}", flow.name), format!("pvepipe {line}"));
+            all.push(Scenario { name, prepare: prepare.into(), command, version, time_scale: 0.001 })
         };
-        add("apply", "true".into(), run("apply", ""));
-        add("destroy", run("apply", ""), run("destroy -auto-approve", ""));
-        match change {
-            Some(edit) if edit.starts_with(';') => {
-                add("replace", run("apply", &edit), run("replace -auto-approve -health true", ""))
-            }
-            Some(change) => add("replace", run("apply", ""), run("replace -auto-approve -health true", &change)),
-            None => {}
+        add("apply", "true", flow.line("apply"));
+        add("destroy", &apply, flow.line("destroy -auto-approve"));
+        if let Some(line) = flow.edited_line("replace -auto-approve -health true") {
+            add("replace", &apply, line);
         }
     }
     // Slow enough for the VM to be made while its image is still arriving.
@@ -85,16 +64,9 @@ fn scenarios(web: &Web, version: Version) -> Vec<Scenario> {
 
 fn prepared(scenario: &Scenario) -> Lab {
     let lab = Lab::with(|options| (options.version, options.time_scale) = (scenario.version, scenario.time_scale));
-    lab.add_vm("pve1", 300, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
-    lab.write("local.qcow2", qcow2(2, 9));
-    let disks = json!([{"from_image": true, "storage": "local-lvm", "size_gib": 4}, {"interface": "scsi1", "storage": "Storage", "size_gib": 1}]);
-    let record = json!({"name": "db1", "node": "pve1", "image": {"path": "local.qcow2"}, "disks": disks, "cloud_init": {"user": "ops"}});
-    lab.write("vm.json", record.to_string());
+    furnish(&lab);
     lab.sh(&scenario.prepare).ok();
-    let snapshot = lab.snapshot();
-    for volume in snapshot.volumes.iter().filter(|volume| volume.content == Content::Blank) {
-        lab.set_content(volume.node.as_deref().unwrap(), &volume.volid, Content::Data(volume.volid.clone()));
-    }
+    fill_blank_volumes(&lab);
     lab.take_writes();
     lab.clear_events();
     lab
