@@ -7,7 +7,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_decide::plan::claims::{self, Claim, in_use};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Address, Code, Failure, Record};
 
 use crate::rehearsal::Rehearsal;
@@ -45,7 +45,7 @@ pub fn check(cluster: &Cluster, rehearsals: &mut [Rehearsal]) -> Result<()> {
 
     let survey = cluster.survey(Age::Any)?;
     let others = survey.vms().filter(|guest| !guest.is_template && survey.is_online(&guest.node));
-    let holders = side_by_side(others, 8, |guest| -> Result<_> {
+    let holders = parallel_map(others, 8, |guest| -> Result<_> {
         let vm = cluster.read(&guest.node, guest.vmid)?;
         Ok(vm.filter(|vm| in_use(vm).iter().any(|claim| wanted.contains_key(claim))))
     });

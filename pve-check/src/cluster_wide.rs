@@ -6,7 +6,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::stack_tag;
 use pvepipe_decide::plan::claims;
 use pvepipe_filter::say;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Failure, Record};
 use serde::Deserialize;
 
@@ -80,8 +80,8 @@ pub fn warn_of_orphans(cluster: &Cluster, named: &[(String, String)], rehearsals
             let is_named = guest.name.as_deref().is_some_and(|name| named.contains(&(stack, name)));
             guest.has_tag(&tag) && !is_named && !found.contains(&guest.vmid) && survey.is_online(&guest.node)
         });
-        let marks = side_by_side(unnamed, 8, |guest| {
-            Some((cluster.bystander(&guest.node, guest.vmid).ok()??.mark().ok()??, &guest.node))
+        let marks = parallel_map(unnamed, 8, |guest| {
+            Some((cluster.cached_vm(&guest.node, guest.vmid).ok()??.mark().ok()??, &guest.node))
         });
         for (mark, node) in
             marks.into_iter().flatten().filter(|(mark, _)| mark.stack == stack && !named.contains(&(stack, &mark.name)))

@@ -14,7 +14,7 @@ use clap::builder::PossibleValuesParser;
 use pvepipe_cluster::Cluster;
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
-use pvepipe_proxmox::shared::side_by_side;
+use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Code, Failure, Record, RecordError, targets};
 
 use crate::rehearsal::{Intent, Rehearsal};
@@ -102,7 +102,7 @@ fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool)
 
     let cluster = Cluster::get();
     rehearsal::read_ahead(cluster, chosen.iter().map(|(record, _)| &**record));
-    let mut rehearsals = side_by_side(chosen, cli.common.jobs.get().min(16), |(record, clashes)| {
+    let mut rehearsals = parallel_map(chosen, cli.common.jobs.get().min(16), |(record, clashes)| {
         let mut rehearsal = Rehearsal::run(record, intent);
         rehearsal.problems.extend(clashes);
         rehearsal

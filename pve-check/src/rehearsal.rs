@@ -4,8 +4,8 @@ use pvepipe_cluster::{Cluster, Found, Stock, not_ours, scratch_for};
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::seed::Medium;
 use pvepipe_decide::plan::{
-    Planner, belonging, birth, claims, clone_route, disks, first_start, inheritance, native, origin, outlook, own_mark,
-    rehearse, roll, seed, settings,
+    Planner, ownership, create, claims, clone_route, disks, first_start, inheritance, native, origin, outlook, own_mark,
+    predict_all, roll, seed, settings,
 };
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
@@ -56,7 +56,7 @@ fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
         let Ok(known) = cluster.storages(node) else { return };
         let named = record.disks.iter().filter_map(|disk| disk.storage.as_deref());
         let usable = named.filter(|storage| known.usable(storage, "images").is_ok());
-        shared::side_by_side(usable, 4, |storage| cluster.files(node, storage, "images", Age::Any));
+        shared::parallel_map(usable, 4, |storage| cluster.files(node, storage, "images", Age::Any));
     };
     shared::read_ahead([&origin, &volumes, &|| drop(needs::bridges(cluster, node)), &version]);
 }
@@ -95,7 +95,7 @@ impl<'a> Rehearsal<'a> {
                 let found = vm.clone();
                 self.needs.node = Some(vm.node.clone());
                 let writes =
-                    rehearse(&mut twin, &mut vm, &|record, vm| belonging::adoption(record, &found, vm, false))?;
+                    predict_all(&mut twin, &mut vm, &|record, vm| ownership::adoption(record, &found, vm, false))?;
                 self.needs.add_writes(&found, &writes);
                 Cluster::report(self.record, &vm);
                 Some(vm)
@@ -176,11 +176,11 @@ impl<'a> Rehearsal<'a> {
         self.settle_on(cluster, twin.node()?)?;
         read_ahead_for_new_vm(cluster, twin, twin.node()?);
         self.needs.add_new_vm(twin);
-        let birth = if twin.template.is_some() {
+        let request = if twin.template.is_some() {
             let template = cluster.template(twin)?;
             let route = self.note(cluster.route(twin, &template)).unwrap_or_default();
-            let birth = birth::clone(twin, &template, &route, vmid)?;
-            self.needs.add_clone(cluster, twin, &template, &birth.vm);
+            let request = create::clone(twin, &template, &route, vmid)?;
+            self.needs.add_clone(cluster, twin, &template, &request.vm);
             if twin.delivery().is_some()
                 && !native::has_drive(&template)
                 && template.config.drives().iter().all(|(_, drive)| !drive.is_iso_seed())
@@ -194,17 +194,17 @@ impl<'a> Rehearsal<'a> {
                         .hint(hint),
                 );
             }
-            birth
+            request
         } else {
             if twin.image.is_none() && twin.disks.is_empty() {
                 say::warn(&twin.label(), "has no template, image or disk, so it will have no system to boot");
             }
-            let birth = birth::blank(twin, vmid)?;
-            self.needs.add_creation(&birth.params);
-            birth
+            let request = create::blank(twin, vmid)?;
+            self.needs.add_creation(&request.params);
+            request
         };
-        twin.status.changes = birth.changes;
-        Ok(Vm { node: twin.node()?.into(), ..birth.vm })
+        twin.status.changes = request.changes;
+        Ok(Vm { node: twin.node()?.into(), ..request.vm })
     }
 
     fn configure(&mut self, cluster: &Cluster, twin: &mut Record, mut vm: Vm) -> Result<()> {
@@ -212,7 +212,7 @@ impl<'a> Rehearsal<'a> {
         let held = claims::held(twin, &vm);
         let problems_before = outlook::problems(&vm);
         let memory_before = if vm.is_running() { vm.config.memory_mib() } else { 0 };
-        self.stage(twin, &mut vm, &|record, vm| belonging::step(record, vm, false));
+        self.stage(twin, &mut vm, &|record, vm| ownership::step(record, vm, false));
         self.stage(twin, &mut vm, &settings::step);
         if disks::needs_source(twin, &vm)? {
             let image = self.image(cluster, twin);
@@ -257,7 +257,7 @@ impl<'a> Rehearsal<'a> {
 
     fn stage(&mut self, twin: &mut Record, vm: &mut Vm, planner: Planner) {
         let before = vm.clone();
-        let writes = rehearse(twin, vm, planner);
+        let writes = predict_all(twin, vm, planner);
         self.note(writes).inspect(|writes| self.needs.add_writes(&before, writes));
     }
 

@@ -54,7 +54,7 @@ pub fn download(
         }
     };
 
-    let _turn = cluster.turn(node, [image.storage()])?;
+    let _permit = cluster.permit(node, [image.storage()])?;
     let (mut tries, mut failed) = (cluster.tries(), None);
     if let Part::Rest(task) = part {
         match finish(task) {

@@ -66,7 +66,7 @@ fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checks
         file.rewind()?;
         Ok(Box::new(pvepipe_fetch::progress(file, &image.stored_name(), "uploading", Some(local.size))))
     };
-    let _turn = cluster.turn(node, [image.storage()])?;
+    let _permit = cluster.permit(node, [image.storage()])?;
     let source = Source::Stream { size: local.size, open: &open };
     cluster.upload(node, image.storage(), Upload { content: "import", file_name: &name(), source }, name)
 }

@@ -10,7 +10,7 @@ use pvepipe_cluster::{Cluster, Guest};
 use pvepipe_decide::model::{Holder, Mark, Roll, Vm, stack_tag};
 use pvepipe_decide::plan::holding::{self, Rights};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Record};
 
 use crate::liveness::{self, Pulse};
@@ -102,7 +102,7 @@ pub fn read_stack_mates(records: &[Record]) -> Result<Vec<(Vm, Mark)>> {
     let is_mate = |guest: &&Guest| {
         tags.iter().any(|tag| guest.has_tag(tag)) && !named.contains(&guest.vmid) && survey.is_online(&guest.node)
     };
-    let vms = side_by_side(survey.vms().filter(is_mate), 8, |guest| cluster.read(&guest.node, guest.vmid));
+    let vms = parallel_map(survey.vms().filter(is_mate), 8, |guest| cluster.read(&guest.node, guest.vmid));
     let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(vms.into_iter().flatten().filter_map(|vm| Some((vm.clone(), vm.mark().ok()??))).collect())
 }

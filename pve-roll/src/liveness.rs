@@ -36,7 +36,7 @@ pub struct Pulse {
 
 impl Pulse {
     pub fn start() -> Self {
-        let timeout = Cluster::get().api.patience.roll_hold;
+        let timeout = Cluster::get().api.limits.roll_hold;
         let seconds = timeout.as_secs().clamp(1, 3600) as u32;
         let holder = Holder { token: format!("{:016x}", fastrand::u64(..)), seconds, beat: 0 };
         let file = File::create_new(lock_file(&holder)).ok().filter(|file| file.lock().is_ok());

@@ -3,7 +3,7 @@
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, Vm};
 use pvepipe_decide::plan::retiring::{self, Outgoing, Stamps};
-use pvepipe_proxmox::Result;
+use pvepipe_proxmox::{Complaint, Result};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Note, Record};
 
@@ -58,7 +58,7 @@ pub fn free(record: &mut Record) -> Result<()> {
         }
     }
     match cluster.converge(record, &mut vm, &|record, vm| retiring::free(record, vm, &doomed, false)) {
-        Err(error) if error.says("still in use") => {
+        Err(error) if error.is(Complaint::VolumeInUse) => {
             let message = format!("a snapshot needs {}, so it stays, detached", doomed.join(" or "));
             record.status.add_note(Note::new("vm", message));
             cluster.reread(&mut vm)?;

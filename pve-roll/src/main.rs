@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         Kind::Replace => RollKind::Replace,
         Kind::Restart => RollKind::Restart,
     };
-    let roll = roll::Roll { kind, targets: &targets, again, hooks: &hooks, jobs: common.jobs.get() };
+    let roll = roll::Rollout { kind, targets: &targets, again, hooks: &hooks, jobs: common.jobs.get() };
     Filter::new(TOOL, EXAMPLE, &common).all(|records| {
         let all = Vec::from_iter(&*records);
         if let Err(failure) =

@@ -4,7 +4,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, Vm};
 use pvepipe_decide::plan::own_mark;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::side_by_side;
+use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Failure, Record};
 
 /// A failure, with the index of the record that it is about.
@@ -25,5 +25,5 @@ pub fn read(record: &mut Record) -> Result<(Vm, Mark)> {
 }
 
 pub fn read_all(records: &mut [Record]) -> Blamed<Vec<(Vm, Mark)>> {
-    side_by_side(records.iter_mut().enumerate(), 8, |(index, record)| blame(index, read(record))).into_iter().collect()
+    parallel_map(records.iter_mut().enumerate(), 8, |(index, record)| blame(index, read(record))).into_iter().collect()
 }

@@ -3,7 +3,7 @@
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{self, Mark, RollKind, RollStep, Vm};
 use pvepipe_decide::plan::retiring::{Outgoing, Stamps};
-use pvepipe_decide::plan::{disks, native, rehearse, roll, settings};
+use pvepipe_decide::plan::{disks, native, predict_all, roll, settings};
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
 
@@ -13,7 +13,7 @@ use crate::hooks::Hooks;
 use crate::losses;
 use crate::reading::{Blamed, blame, read, read_all};
 
-pub struct Roll<'a> {
+pub struct Rollout<'a> {
     pub kind: RollKind,
     pub targets: &'a [String],
     pub again: bool,
@@ -30,14 +30,14 @@ struct Course {
     left_over: Vec<usize>,
 }
 
-impl Roll<'_> {
+impl Rollout<'_> {
     pub fn run(&self, records: &mut [Record]) -> Blamed<()> {
         let vms = read_all(records)?;
         hold::refuse_a_roll_seen_here(&vms)?;
         if records.iter().any(|record| record.status.dry_run) {
             records.iter_mut().for_each(|record| record.status.dry_run = true);
             let course = self.set_course(records, &vms)?;
-            return self.foretell(records, &vms, &course);
+            return self.predict_roll(records, &vms, &course);
         }
         let mut hold = Hold::new();
         let outcome = blame(0, hold.require_no_other(&vms))
@@ -164,12 +164,12 @@ impl Roll<'_> {
         Change::set("mark", None, format!("is cleared of an earlier {}", self.kind))
     }
 
-    fn foretell(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course) -> Blamed<()> {
+    fn predict_roll(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course) -> Blamed<()> {
         for (index, reason) in &course.chosen {
             let (record, (vm, mark)) = (&mut records[*index], &vms[*index]);
             record.status.add_change(self.change(reason));
             if self.kind == RollKind::Replace {
-                blame(*index, self.foretell_replace(record, vm, mark))?;
+                blame(*index, self.predict_replace(record, vm, mark))?;
             }
         }
         for &index in &course.left_over {
@@ -181,7 +181,7 @@ impl Roll<'_> {
         Ok(())
     }
 
-    fn foretell_replace(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
+    fn predict_replace(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
         let starts_over = self.starts_over(record, vm, mark)?;
         // The new VM gets all of its record, which may be less memory than it has now.
         let (mut rebuilt, mut down) = (record.clone(), Vm { power: Some(Power::Stopped), ..vm.clone() });
@@ -189,10 +189,10 @@ impl Roll<'_> {
         rebuilt.status.changes.clear();
         if starts_over || self.step_of(mark) == Some(RollStep::Down) {
             let stamps = Stamps::new();
-            rehearse(&mut rebuilt, &mut down, &|record, vm| {
+            predict_all(&mut rebuilt, &mut down, &|record, vm| {
                 roll::take_down(record, vm, self.kind, mark.rebuilds, &stamps)
             })?;
-            rehearse(&mut rebuilt, &mut down, &settings::step)?;
+            predict_all(&mut rebuilt, &mut down, &settings::step)?;
             if record.delivery().is_some() {
                 native::withdrawal(record, vm).report_changes(&mut rebuilt.status);
             }

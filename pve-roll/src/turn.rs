@@ -8,11 +8,11 @@ use pvepipe_decide::plan::retiring::{self, Outgoing};
 use pvepipe_decide::plan::{first_start, origin, roll};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Failure, Record};
 
 use crate::reading::{Blamed, blame, read, read_all};
-use crate::roll::Roll;
+use crate::roll::Rollout;
 use crate::{hooks, losses};
 
 /// The others were not touched, so they get only as long as a blip takes.
@@ -20,7 +20,7 @@ const OTHERS_SECONDS: u32 = 30;
 /// Each is a process of the user's, and often an SSH connection.
 const MOST_HEALTH_CHECKS: usize = 64;
 
-impl Roll<'_> {
+impl Rollout<'_> {
     /// `vms` have just been read.
     pub fn roll_one(&self, records: &mut [Record], vms: &[(Vm, Mark)], index: usize, reason: &str) -> Blamed<()> {
         let (vm, mark) = &vms[index];
@@ -69,7 +69,7 @@ impl Roll<'_> {
             }
             None => {
                 let check = |other: usize| blame(other, self.hooks.await_health(&records[other], limit));
-                side_by_side(others, self.jobs.min(MOST_HEALTH_CHECKS), check).into_iter().collect()
+                parallel_map(others, self.jobs.min(MOST_HEALTH_CHECKS), check).into_iter().collect()
             }
         };
         outcome

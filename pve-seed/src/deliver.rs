@@ -4,7 +4,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Drive, Vm, file_names};
 use pvepipe_decide::plan::seed::{self, Medium};
 use pvepipe_decide::plan::{inheritance, native, own_mark};
-use pvepipe_proxmox::shared::{Age, beside};
+use pvepipe_proxmox::shared::{Age, join};
 use pvepipe_proxmox::{Result, Source, Upload};
 use pvepipe_record::{Action, Delivery, Effect, Note, Phase, Record};
 use pvepipe_seed::Files;
@@ -28,7 +28,7 @@ pub fn deliver(record: &mut Record) -> Result<()> {
     // The storages say whether that seed ties the VM to its node.
     let list_storages = || drop(cluster.storages(&vm.node));
     let gone = match &attached {
-        Some(volume) if !beside(list_storages, || cluster.has_iso(&vm.node, volume))? => attached.clone(),
+        Some(volume) if !join(list_storages, || cluster.has_iso(&vm.node, volume))? => attached.clone(),
         _ => None,
     };
     let mut known = Vec::from_iter(attached.filter(|_| gone.is_none()));
@@ -104,7 +104,7 @@ fn provide_iso(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Option<&st
     let list = || drop(cluster.files(&vm.node, &storage.id, "iso", Age::Any));
     let volume = match record.status.dry_run {
         true => planned,
-        false => beside(list, || cluster.upload(&vm.node, &storage.id, upload, name))?,
+        false => join(list, || cluster.upload(&vm.node, &storage.id, upload, name))?,
     };
     Ok((volume, true))
 }

@@ -7,7 +7,7 @@ use pvepipe_cluster::{Cluster, Guest};
 use pvepipe_filter::cli::Common;
 use pvepipe_filter::{EXIT_FAILED, print_line, say};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::Record;
 
 use crate::describe::describe;
@@ -41,7 +41,7 @@ pub fn run(selection: &Selection, common: &Common) -> ExitCode {
 fn list(selection: &Selection) -> Result<bool> {
     let cluster = Cluster::get();
     let survey = cluster.survey(Age::Any)?;
-    cluster.permissions()?.require_sight(cluster.api.principal())?;
+    cluster.permissions()?.require_vm_audit(cluster.api.principal())?;
     // One of ours may have been renamed, but then it still has its stack's tag.
     let may_be_named = |guest: &&Guest| {
         selection.names.is_empty()
@@ -50,7 +50,7 @@ fn list(selection: &Selection) -> Result<bool> {
     };
     let (readable, hidden): (Vec<_>, Vec<_>) =
         survey.vms().filter(may_be_named).partition(|guest| survey.is_online(&guest.node));
-    let read = side_by_side(readable, 8, |guest| read(cluster, guest, selection));
+    let read = parallel_map(readable, 8, |guest| read(cluster, guest, selection));
     let mut records: Vec<_> = read.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     records.sort_by(|a, b| (a.stack(), &a.name, a.vmid).cmp(&(b.stack(), &b.name, b.vmid)));
     records.iter().for_each(|record| print_line(&serde_json::json!(record).to_string()));

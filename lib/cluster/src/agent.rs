@@ -45,9 +45,9 @@ impl Cluster {
         say::info(&record.label(), "asking its agent for its address");
         let backoff = Backoff::retries(limit);
         loop {
-            let turn = self.agents.take(vec![vm.node.clone()]);
+            let permit = self.agents.take(vec![vm.node.clone()]);
             let answer = self.api.get(&format!("{}/agent/network-get-interfaces", vm.path()), &[]);
-            drop(turn);
+            drop(permit);
             let cause = match answer {
                 Ok(Answer { result: Reply::Error(error) }) => {
                     let failure =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pvepipe_decide::model::{Vm, file_names, storage_of};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 
 use crate::Cluster;
 
@@ -40,7 +40,7 @@ impl Cluster {
     fn loans(&self, node: &str, age: Age) -> Result<Arc<Vec<Loan>>> {
         self.loans.get(node.into(), age, || {
             let survey = self.survey(age)?;
-            let loans = side_by_side(survey.vms().filter(|guest| guest.node == node), 8, |guest| {
+            let loans = parallel_map(survey.vms().filter(|guest| guest.node == node), 8, |guest| {
                 Ok(self.read_on(node, guest.vmid)?.as_ref().map(loans_of).unwrap_or_default())
             });
             Ok(loans.into_iter().collect::<Result<Vec<_>>>()?.concat())

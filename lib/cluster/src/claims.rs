@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::claims;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Phase, Record};
 
 use crate::{Cluster, Guest};
@@ -58,7 +58,7 @@ impl Cluster {
         let survey = self.survey(now)?;
         let is_rival = |guest: &&Guest| guest.has_a_stack_tag() && !guest.is_template && survey.is_online(&guest.node);
         let mut claimed = Claimed::new();
-        for neighbour in side_by_side(survey.vms().filter(is_rival), 8, |guest| self.neighbour(guest, now)) {
+        for neighbour in parallel_map(survey.vms().filter(is_rival), 8, |guest| self.neighbour(guest, now)) {
             if let Some(Neighbour { vm, claims, .. }) = &*neighbour? {
                 claims.iter().for_each(|claim| claimed.entry(claim.clone()).or_default().push(vm.clone()));
             }

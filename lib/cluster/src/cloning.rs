@@ -2,9 +2,9 @@
 
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::clone_route::{self, Route};
-use pvepipe_decide::plan::{birth, origin, own_mark};
+use pvepipe_decide::plan::{create, origin, own_mark};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, beside, side_by_side};
+use pvepipe_proxmox::shared::{Age, join, parallel_map};
 use pvepipe_record::{CloneOptions, Code, Failure, Record, Status, Template};
 
 use crate::create::Creation;
@@ -83,8 +83,8 @@ impl Cluster {
         // Whoever asks for a template goes on to ask how a clone gets from its storages to those of the record's node.
         let nodes =
             [Some(&guest.node), record.node.as_ref()].into_iter().flatten().filter(|node| survey.is_online(node));
-        let list_storages = || drop(side_by_side(nodes, 2, |node| self.storages(node)));
-        let vm = beside(list_storages, || self.bystander(&guest.node, guest.vmid))?.ok_or_else(missing)?;
+        let list_storages = || drop(parallel_map(nodes, 2, |node| self.storages(node)));
+        let vm = join(list_storages, || self.cached_vm(&guest.node, guest.vmid))?.ok_or_else(missing)?;
         if !vm.is_template() {
             let failure = Failure::new(Code::BadTemplate, format!("VM {} is not a template", vm.vmid));
             return Err(failure
@@ -105,7 +105,7 @@ impl Cluster {
             let route = self.route(record, &template)?;
             let own = template.config.disks().filter_map(|(_, drive)| drive.storage().map(str::to_owned)).collect();
             Ok(Creation {
-                birth: birth::clone(record, &template, &route, vmid)?,
+                request: create::clone(record, &template, &route, vmid)?,
                 path: format!("{}/clone", template.path()),
                 node: template.node,
                 storages: route.storage.map_or(own, |storage| vec![storage]),

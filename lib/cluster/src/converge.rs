@@ -1,7 +1,7 @@
 //! The one loop through which every config write goes.
 
 use pvepipe_decide::model::Vm;
-use pvepipe_decide::plan::{Planner, Step, Write, belonging, rehearse};
+use pvepipe_decide::plan::{Planner, Step, Write, ownership, predict_all};
 use pvepipe_filter::say;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry};
 use pvepipe_record::{Action, Code, Failure, Record};
@@ -29,7 +29,7 @@ impl Cluster {
                 continue;
             }
             if record.status.dry_run {
-                rehearse(record, vm, planner)?;
+                predict_all(record, vm, planner)?;
                 record.status.preview = Some(to_preview(vm));
                 break;
             }
@@ -105,7 +105,7 @@ impl Cluster {
         };
         let imports = allocations.iter().filter(|drive| drive.0.get("import-from").is_some());
         let heavy: Vec<_> = imports.filter_map(|drive| drive.storage()).collect();
-        let turn = if heavy.is_empty() { None } else { Some(self.turn(&vm.node, heavy)?) };
+        let permit = if heavy.is_empty() { None } else { Some(self.permit(&vm.node, heavy)?) };
         if !step.changes.is_empty() {
             let settings: Vec<_> = step.changes.iter().map(|change| change.setting.as_str()).collect();
             let doing = match (write, step.changes[0].action) {
@@ -116,7 +116,7 @@ impl Cluster {
             };
             say::info(&record.label(), format_args!("{doing} {}", settings.join(", ")));
         }
-        let outcome = self.api.run_in(turn, method, &format!("{}/{call}", vm.path()), &params);
+        let outcome = self.api.run_in(permit, method, &format!("{}/{call}", vm.path()), &params);
         note_warnings(record, "vm", &outcome.map_err(|error| just_made(record, vm, error))?);
         Ok(())
     }
@@ -132,8 +132,8 @@ impl Cluster {
     pub(crate) fn belong(&self, record: &mut Record, vm: &mut Vm, found: Option<&Vm>) -> Result<()> {
         let mut attempt = |record: &mut Record, tag_refused| {
             self.converge(record, vm, &|record, vm| match found {
-                Some(found) => belonging::adoption(record, found, vm, tag_refused),
-                None => belonging::step(record, vm, tag_refused),
+                Some(found) => ownership::adoption(record, found, vm, tag_refused),
+                None => ownership::step(record, vm, tag_refused),
             })
         };
         let outcome = match attempt(record, false) {
@@ -166,5 +166,5 @@ fn unless_too_large(error: Error) -> Result<()> {
 fn just_made(record: &Record, vm: &Vm, error: Error) -> Error {
     let is_new = vm.mark_for(record).is_some_and(|mark| vm.is_new(&mark));
     let lags = is_new && error.says("does not exist") && error.says(&format!("vm-{}-", vm.vmid));
-    if lags { error.retry(Retry::Hiccup) } else { error }
+    if lags { error.retry(Retry::Transient) } else { error }
 }

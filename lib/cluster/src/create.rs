@@ -1,7 +1,7 @@
 //! Makes sure that a record's VM exists, once, on its node.
 
 use pvepipe_decide::model::Vm;
-use pvepipe_decide::plan::birth::{self, Birth};
+use pvepipe_decide::plan::create::{self, CreateRequest};
 use pvepipe_decide::plan::{Step, clone_route, origin, own_mark, seed};
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
@@ -13,7 +13,7 @@ use crate::{Cluster, Found, Search, not_ours};
 
 /// The call that creates a VM with a given VMID.
 pub(crate) struct Creation {
-    pub birth: Birth,
+    pub request: CreateRequest,
     /// The node that does the work, and the path of the call.
     pub node: String,
     pub path: String,
@@ -31,9 +31,9 @@ impl Cluster {
                 );
                 return Err(failure.hint("pass the record through pve-clone first").into());
             }
-            let birth = birth::blank(record, vmid)?;
-            let node = birth.vm.node.clone();
-            Ok(Creation { birth, path: format!("/nodes/{node}/qemu"), node, storages: Vec::new() })
+            let request = create::blank(record, vmid)?;
+            let node = request.vm.node.clone();
+            Ok(Creation { request, path: format!("/nodes/{node}/qemu"), node, storages: Vec::new() })
         })
     }
 
@@ -114,25 +114,25 @@ impl Cluster {
         }
     }
 
-    fn create(&self, record: &mut Record, Creation { birth, node, path, storages }: &Creation) -> Result<Vm> {
-        let mut vm = birth.vm.clone();
+    fn create(&self, record: &mut Record, Creation { request, node, path, storages }: &Creation) -> Result<Vm> {
+        let mut vm = request.vm.clone();
         let report =
-            |record: &mut Record| birth.changes.iter().for_each(|change| record.status.add_change(change.clone()));
+            |record: &mut Record| request.changes.iter().for_each(|change| record.status.add_change(change.clone()));
         if record.status.dry_run {
             report(record);
             record.status.preview = Some(to_preview(&vm));
             return Ok(vm);
         }
-        let turn = self.turn(node, storages.iter().map(String::as_str))?;
+        let permit = self.permit(node, storages.iter().map(String::as_str))?;
         say::info(&record.label(), format_args!("creating VM {} on {}", vm.vmid, vm.node));
-        let outcome = self.api.run_in(Some(turn), Method::POST, path, &birth.params);
+        let outcome = self.api.run_in(Some(permit), Method::POST, path, &request.params);
         match &outcome {
             Ok(_) => report(record),
             Err(error) if error.retry == Retry::Lost => report(record),
             Err(error) if error.retry == Retry::Locked && !error.says("/qemu-server/") => {
                 storages
                     .iter()
-                    .try_for_each(|storage| self.storage_key(node, storage).map(|key| self.turns.narrow(&key)))?;
+                    .try_for_each(|storage| self.storage_key(node, storage).map(|key| self.limiter.narrow(&key)))?;
             }
             Err(_) => {}
         }
@@ -164,9 +164,9 @@ impl Cluster {
             let params = Params::from_iter(
                 [("target".into(), target.clone())].into_iter().chain(map.map(|map| ("targetstorage".into(), map))),
             );
-            let turn = self.turn(&vm.node, [])?;
+            let permit = self.permit(&vm.node, [])?;
             say::info(&record.label(), format_args!("moving to {target}"));
-            let outcome = self.api.run_in(Some(turn), Method::POST, &format!("{}/migrate", vm.path()), &params);
+            let outcome = self.api.run_in(Some(permit), Method::POST, &format!("{}/migrate", vm.path()), &params);
             outcome.iter().for_each(|outcome| note_warnings(record, "node", outcome));
             if outcome.as_ref().is_err_and(|error| error.retry == Retry::Lost) {
                 self.let_tasks_finish(vm)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use pvepipe_decide::model::{Mark, file_names};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, side_by_side};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Image, Record, short_hash};
 
 use crate::Cluster;
@@ -103,7 +103,7 @@ impl Cluster {
         self.marks.get((), Age::Any, || {
             let survey = self.survey(Age::Any)?;
             let tagged = survey.vms().filter(|guest| guest.has_a_stack_tag() && survey.is_online(&guest.node));
-            let vms = side_by_side(tagged, 8, |guest| self.bystander(&guest.node, guest.vmid));
+            let vms = parallel_map(tagged, 8, |guest| self.cached_vm(&guest.node, guest.vmid));
             let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
             Ok(vms.iter().flatten().filter_map(|vm| Some((vm.node.clone(), vm.mark().ok()??))).collect())
         })

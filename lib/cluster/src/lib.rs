@@ -28,7 +28,7 @@ use std::sync::LazyLock;
 
 use pvepipe_decide::model::{Mark, Storages, Vm};
 use pvepipe_filter::{EXIT_USAGE, say};
-use pvepipe_proxmox::shared::{Memo, Turns};
+use pvepipe_proxmox::shared::{Memo, Limiter};
 use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
@@ -45,9 +45,9 @@ pub use survey::{Guest, Node, Survey};
 pub struct Cluster {
     pub api: Api,
     /// Heavy tasks, by node and by storage.
-    turns: Turns,
+    limiter: Limiter,
     /// One at a time on a node: a call for an agent that is not up holds one of the node's three workers for 3 s.
-    agents: Turns,
+    agents: Limiter,
     listing: Memo<(), Survey>,
     survey: Memo<(), Survey>,
     permissions: Memo<(), Permissions>,
@@ -63,7 +63,7 @@ pub struct Cluster {
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
     /// Templates and neighbours, which many records look at and none changes.
-    bystanders: Memo<u32, Option<Vm>>,
+    cached_vms: Memo<u32, Option<Vm>>,
 }
 
 impl Cluster {
@@ -80,8 +80,8 @@ impl Cluster {
     pub fn try_get() -> std::result::Result<&'static Self, &'static String> {
         static CLUSTER: LazyLock<std::result::Result<Cluster, String>> = LazyLock::new(|| {
             Api::from_environment().map(|api| Cluster {
-                turns: Turns::new(api.patience.tasks_per_node),
-                agents: Turns::new(1),
+                limiter: Limiter::new(api.limits.tasks_per_node),
+                agents: Limiter::new(1),
                 api,
                 listing: Memo::default(),
                 survey: Memo::default(),
@@ -95,7 +95,7 @@ impl Cluster {
                 marks: Memo::default(),
                 resolvers: Memo::default(),
                 replication: Memo::default(),
-                bystanders: Memo::default(),
+                cached_vms: Memo::default(),
             })
         });
         CLUSTER.as_ref()
@@ -117,6 +117,6 @@ impl Cluster {
     }
 
     pub fn tries(&self) -> Tries {
-        Tries::new(self.api.patience)
+        Tries::new(self.api.limits)
     }
 }

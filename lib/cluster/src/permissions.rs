@@ -37,7 +37,7 @@ impl Permissions {
     }
 
     /// A login that cannot audit VMs sees an empty cluster, and would take every VM for absent.
-    pub fn require_sight(&self, principal: &str) -> std::result::Result<(), Failure> {
+    pub fn require_vm_audit(&self, principal: &str) -> std::result::Result<(), Failure> {
         if self.has("/vms/any", "VM.Audit") {
             return Ok(());
         }

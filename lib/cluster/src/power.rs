@@ -89,7 +89,7 @@ impl Cluster {
     fn switch_on(&self, record: &mut Record, vm: &mut Vm) -> Result<()> {
         say::info(&record.label(), "starting");
         let outcome = self.power_call(record, vm, "start", &Params::new(), Power::Running)?;
-        if outcome.is_ha_request && !self.reaches(vm, Power::Running, self.api.patience.lock)? {
+        if outcome.is_ha_request && !self.reaches(vm, Power::Running, self.api.limits.lock)? {
             return Err(Failure::new(Code::Timeout, format!("HA has not started VM {}", vm.vmid))
                 .hint("see `ha-manager status`")
                 .into());
@@ -105,7 +105,7 @@ impl Cluster {
         let was_running = self.power(vm)? == Power::Running;
         self.shut_down(record, vm, seconds)?;
         if was_running && !record.status.dry_run {
-            thread::sleep(self.api.patience.after_stop);
+            thread::sleep(self.api.limits.after_stop);
         }
         Ok(())
     }
@@ -144,7 +144,7 @@ impl Cluster {
         record.status.add_note(Note::new("power", why_stopped));
         self.reread(vm)?;
         self.power_call(record, vm, "stop", &Params::new(), Power::Stopped)?;
-        if !self.reaches(vm, Power::Stopped, self.api.patience.lock)? {
+        if !self.reaches(vm, Power::Stopped, self.api.limits.lock)? {
             return Err(Failure::new(Code::Timeout, format!("VM {} is still running after a stop", vm.vmid)).into());
         }
         Ok(())
@@ -163,10 +163,10 @@ impl Cluster {
         loop {
             own_mark(record, vm)?;
             let path = format!("{}/status/{call}", vm.path());
-            let turn = || (wanted == Power::Running).then(|| self.turn(&vm.node, [])).transpose();
+            let permit = || (wanted == Power::Running).then(|| self.permit(&vm.node, [])).transpose();
             let error = match vm.busy_lock() {
                 Some(_) => locked(vm),
-                None => match self.api.run_in(turn()?, Method::POST, &path, params) {
+                None => match self.api.run_in(permit()?, Method::POST, &path, params) {
                     Ok(outcome) => {
                         note_warnings(record, "power", &outcome);
                         return Ok(outcome);

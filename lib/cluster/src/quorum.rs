@@ -44,5 +44,5 @@ impl Cluster {
 pub(crate) fn without_digest(vm: &Vm) -> Error {
     let failure = Failure::new(Code::NotProxmox, format!("the config of VM {} comes without its digest", vm.vmid));
     let hint = "Proxmox always sends one: check what stands between PROXMOX_VE_ENDPOINT and the node";
-    Error::from(failure.hint(hint)).retry(Retry::Hiccup)
+    Error::from(failure.hint(hint)).retry(Retry::Transient)
 }

@@ -2,8 +2,8 @@
 
 use pvepipe_decide::model::{Config, Vm};
 use pvepipe_filter::say;
-use pvepipe_proxmox::shared::{Age, beside};
-use pvepipe_proxmox::{Error, Result, Retry};
+use pvepipe_proxmox::shared::{Age, join};
+use pvepipe_proxmox::{Complaint, Error, Result, Retry};
 use pvepipe_record::{Code, Failure, Power};
 use serde::Deserialize;
 
@@ -31,7 +31,7 @@ impl Cluster {
     pub(crate) fn read_on(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
         let mut vm = Vm { node: node.into(), vmid, config: Config::default(), power: None };
         let settings: Vec<Setting> = match self.api.get(&format!("{}/pending", vm.path()), &[]) {
-            Err(error) if error.is_no_such_vm() => return Ok(None),
+            Err(error) if error.is(Complaint::NoSuchVm) => return Ok(None),
             other => other?,
         };
         for Setting { key, value, pending, delete } in settings {
@@ -49,7 +49,7 @@ impl Cluster {
     pub(crate) fn read_with_power(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
         let mut power = None;
         let path = format!("/nodes/{node}/qemu/{vmid}");
-        let vm = beside(|| power = self.power_at(&path).ok(), || self.read_on(node, vmid))?;
+        let vm = join(|| power = self.power_at(&path).ok(), || self.read_on(node, vmid))?;
         Ok(vm.map(|vm| Vm { power, ..vm }))
     }
 
@@ -132,8 +132,8 @@ impl Cluster {
     }
 
     /// A template or a neighbour, read once for all records.
-    pub fn bystander(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
-        Ok((*self.bystanders.get(vmid, Age::Any, || self.read(node, vmid))?).clone())
+    pub fn cached_vm(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
+        Ok((*self.cached_vms.get(vmid, Age::Any, || self.read(node, vmid))?).clone())
     }
 }
 

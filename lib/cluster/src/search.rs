@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pvepipe_decide::model::{Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, beside};
+use pvepipe_proxmox::shared::{Age, join};
 use pvepipe_record::{Code, Delivery, Failure, Phase, Record};
 
 use crate::{Cluster, Guest, Survey};
@@ -46,7 +46,7 @@ impl Cluster {
         if let Some(vm) = keeper {
             return Ok(Search { found: Found::Ours(vm), spares });
         }
-        self.permissions()?.require_sight(self.api.principal())?;
+        self.permissions()?.require_vm_audit(self.api.principal())?;
         require_nothing_hidden(record, &survey)?;
         if sorted.unmarked.len() > 1 {
             let all = list(&sorted.unmarked);
@@ -77,7 +77,7 @@ impl Cluster {
         let tagged = survey.vms().filter(|guest| guest.has_tag(&tag) && !is_at_home(guest));
         for guest in in_the_way.chain(tagged).filter(is_readable) {
             let may_be_ours = |vm: Vm| vm.mark_for(record).is_some() || vm.is_in_flux();
-            if is_nameless(guest) || self.bystander(&guest.node, guest.vmid)?.is_some_and(may_be_ours) {
+            if is_nameless(guest) || self.cached_vm(&guest.node, guest.vmid)?.is_some_and(may_be_ours) {
                 self.sort(record, guest, sorted)?;
             }
         }
@@ -120,7 +120,7 @@ impl Cluster {
         let needs_file = record.image.is_some() || record.delivery().is_some_and(|by| by != Delivery::Native);
         let node = record.status.node.clone().filter(|_| needs_file && record.status.phase == Some(Phase::New));
         let list_storages = || node.iter().for_each(|node| drop(self.storages(node)));
-        let hinted = beside(list_storages, || self.hinted(record, true))?;
+        let hinted = join(list_storages, || self.hinted(record, true))?;
         self.or_search(record, hinted)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
 use pvepipe_decide::plan::retiring::Stamps;
 use pvepipe_decide::plan::seed;
-use pvepipe_proxmox::shared::{Age, Turn, side_by_side};
+use pvepipe_proxmox::shared::{Age, Permit, parallel_map};
 use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
 use pvepipe_record::{Action, Change, Code, Note, Record, short_hash};
 use serde::Deserialize;
@@ -78,13 +78,13 @@ impl Cluster {
     }
 
     /// Waits until the node and the storages have room for one more heavy task.
-    pub fn turn<'a>(&self, node: &str, storages: impl IntoIterator<Item = &'a str>) -> Result<Turn<'_>> {
+    pub fn permit<'a>(&self, node: &str, storages: impl IntoIterator<Item = &'a str>) -> Result<Permit<'_>> {
         let mut keys =
             storages.into_iter().map(|storage| self.storage_key(node, storage)).collect::<Result<Vec<_>>>()?;
         keys.push(node.into());
         keys.sort();
         keys.dedup();
-        Ok(self.turns.take(keys))
+        Ok(self.limiter.take(keys))
     }
 
     pub fn files(&self, node: &str, storage: &str, content: &str, age: Age) -> Result<Arc<Vec<File>>> {
@@ -129,7 +129,7 @@ impl Cluster {
     /// An upload's copy is a task without an id, on whichever node serves the API.
     pub fn let_uploads_finish(&self) -> Result<()> {
         let listing = self.listing(Age::Any)?;
-        side_by_side(listing.online_nodes(), 8, |node| self.api.let_finish(node, "").map(drop)).into_iter().collect()
+        parallel_map(listing.online_nodes(), 8, |node| self.api.let_finish(node, "").map(drop)).into_iter().collect()
     }
 
     /// Uploads a file under a name from `name`, which must never give one twice, and gives its volume.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pvepipe_decide::model::{spelling, stack_tag};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, read_ahead, side_by_side};
+use pvepipe_proxmox::shared::{Age, read_ahead, parallel_map};
 use pvepipe_record::{Code, Failure, Power, suggestion};
 use serde::Deserialize;
 
@@ -164,7 +164,7 @@ impl Cluster {
         self.survey.get_spaced((), age, spacing, || {
             let mut survey = Survey::clone(&*self.listing(Age::fresh())?);
             let list = |node: String| (self.api.get::<Vec<Row>>(&format!("/nodes/{node}/qemu"), &[]), node);
-            for (rows, node) in side_by_side(survey.online_nodes().map(str::to_owned), 8, list) {
+            for (rows, node) in parallel_map(survey.online_nodes().map(str::to_owned), 8, list) {
                 match rows {
                     Ok(rows) => rows.into_iter().for_each(|row| freshen(&mut survey, &node, row)),
                     Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Unreachable) => {

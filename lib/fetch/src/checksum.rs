@@ -114,7 +114,7 @@ fn read_sums(source: &str, subject: &str) -> Result<String, Failure> {
         reader.take(MAX_SUMS_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
     let bytes = if is_url(source) {
-        http::get(source, subject, http::PATIENCE, |body, _| Ok(read(body)?))?
+        http::get(source, subject, http::LIMITS, |body, _| Ok(read(body)?))?
     } else {
         File::open(source).and_then(|mut file| read(&mut file)).map_err(|e| unreadable(e).hint(WHAT_IS_ACCEPTED))?
     };

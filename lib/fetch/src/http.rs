@@ -12,7 +12,7 @@ use ureq::{Agent, Error};
 use crate::failed;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct Limits {
     attempts: u32,
     /// Doubles with each attempt.
     first_pause: Duration,
@@ -20,8 +20,8 @@ pub(crate) struct Patience {
     silence: Duration,
 }
 
-pub(crate) const PATIENCE: Patience =
-    Patience { attempts: 4, first_pause: Duration::from_millis(500), silence: Duration::from_secs(30) };
+pub(crate) const LIMITS: Limits =
+    Limits { attempts: 4, first_pause: Duration::from_millis(500), silence: Duration::from_secs(30) };
 
 pub(crate) enum Fault {
     Transient(String),
@@ -32,10 +32,10 @@ pub(crate) enum Fault {
 pub(crate) fn get<T>(
     url: &str,
     subject: &str,
-    patience: Patience,
+    limits: Limits,
     mut consume: impl FnMut(&mut dyn Read, Option<u64>) -> Result<T, Fault>,
 ) -> Result<T, Failure> {
-    let agent = agent(patience.silence);
+    let agent = agent(limits.silence);
     let mut attempt = 1;
     loop {
         let outcome =
@@ -49,13 +49,13 @@ pub(crate) fn get<T>(
         match outcome {
             Ok(value) => return Ok(value),
             Err(Fault::Permanent(failure)) => return Err(failure),
-            Err(Fault::Transient(cause)) if attempt == patience.attempts => {
+            Err(Fault::Transient(cause)) if attempt == limits.attempts => {
                 let hint = "check the address, the network and HTTPS_PROXY, then run again";
                 return Err(failed(format!("{cause} (tried {attempt} times)")).hint(hint));
             }
             Err(Fault::Transient(cause)) => say::warn(subject, format_args!("{cause}; trying again")),
         }
-        std::thread::sleep(patience.first_pause * 2u32.pow(attempt - 1));
+        std::thread::sleep(limits.first_pause * 2u32.pow(attempt - 1));
         attempt += 1;
     }
 }
@@ -136,8 +136,8 @@ mod tests {
                 let answer = |mut stream: std::net::TcpStream| stream.write_all(said.as_bytes()).map(|()| stream);
                 listener.incoming().take(2).map(|stream| stream.and_then(answer)).collect::<Vec<_>>()
             });
-            let patience = Patience { attempts: 2, first_pause: Duration::ZERO, silence: Duration::from_millis(300) };
-            let failure = get(&url, "", patience, |body, _| Ok(io::copy(body, &mut io::sink())?)).unwrap_err();
+            let limits = Limits { attempts: 2, first_pause: Duration::ZERO, silence: Duration::from_millis(300) };
+            let failure = get(&url, "", limits, |body, _| Ok(io::copy(body, &mut io::sink())?)).unwrap_err();
             assert_eq!(failure.message, "the server did not answer in time (tried 2 times)");
             drop(server);
         }

@@ -95,7 +95,7 @@ fn open(path: &str) -> Result<File, Failure> {
 }
 
 fn download(url: &str, name: &str) -> Result<File, Failure> {
-    http::get(url, name, http::PATIENCE, |body, length| {
+    http::get(url, name, http::LIMITS, |body, length| {
         let mut file = scratch_file()?;
         match unpack::copy_sparsely(progress(body, name, "downloading", length), &mut file) {
             Ok(()) => Ok(file),

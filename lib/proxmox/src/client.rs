@@ -15,10 +15,10 @@ use serde::de::DeserializeOwned;
 
 use crate::login::Login;
 use crate::settings::Settings;
-use crate::shared::Turns;
+use crate::shared::Limiter;
 use crate::task::Polling;
 use crate::tls::Verifier;
-use crate::{Backoff, Error, Patience, Result, Retry, answer, endpoint};
+use crate::{Backoff, Error, Limits, Result, Retry, answer, endpoint};
 
 pub type Params = BTreeMap<String, String>;
 
@@ -36,21 +36,21 @@ pub fn segment(text: &str) -> String {
 }
 
 pub struct Api {
-    pub patience: Patience,
+    pub limits: Limits,
     pub(crate) polling: Polling,
     endpoint: Url,
     pub(crate) http: Client,
     pub(crate) verifier: Arc<Verifier>,
     login: Login,
-    calls: Turns,
+    calls: Limiter,
     answered: AtomicBool,
     /// A failure that every later call would meet too, each after its own wait.
-    hopeless: OnceLock<Error>,
+    fatal_error: OnceLock<Error>,
 }
 
 impl Api {
     pub fn from_environment() -> std::result::Result<Self, String> {
-        let Settings { endpoint, credentials, trust, patience } = Settings::read(|name| std::env::var(name).ok())?;
+        let Settings { endpoint, credentials, trust, limits } = Settings::read(|name| std::env::var(name).ok())?;
         let verifier = Verifier::new(trust)?;
         let http = ClientBuilder::from(guarded_client(&verifier)?)
             // Proxmox gives up on a call after 30 s, and closes an idle connection after 5.
@@ -59,15 +59,15 @@ impl Api {
             .build()
             .map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
         Ok(Self {
-            patience,
+            limits,
             polling: Polling::default(),
             endpoint,
             http,
             verifier,
             login: Login::new(credentials),
-            calls: Turns::new(CALLS_AT_ONCE),
+            calls: Limiter::new(CALLS_AT_ONCE),
             answered: AtomicBool::new(false),
-            hopeless: OnceLock::new(),
+            fatal_error: OnceLock::new(),
         })
     }
 
@@ -127,16 +127,16 @@ impl Api {
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
         let known = self.answered.load(Relaxed);
         let backoff =
-            Backoff::retries(if known { self.patience.fault } else { self.patience.fault.min(FIRST_CONTACT) });
+            Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
         loop {
-            if let Some(error) = self.hopeless.get() {
+            if let Some(error) = self.fatal_error.get() {
                 return Err(error.clone());
             }
             let error = match attempt() {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            let passing = matches!(error.retry, Retry::Lost | Retry::Locked | Retry::Hiccup);
+            let passing = matches!(error.retry, Retry::Lost | Retry::Locked | Retry::Transient);
             if error.retry == Retry::NotSent || (passing && method == Method::GET) {
                 if backoff.pause() {
                     continue;
@@ -147,7 +147,7 @@ impl Api {
             let no_server = error.failure.code == Code::Unreachable && error.retry == Retry::NotSent;
             let error = error.retry(Retry::Never);
             if no_server || matches!(error.failure.code, Code::Tls | Code::Unauthorized) {
-                return Err(self.hopeless.get_or_init(|| error).clone());
+                return Err(self.fatal_error.get_or_init(|| error).clone());
             }
             return Err(error);
         }
@@ -163,7 +163,7 @@ impl Api {
     ) -> Result<T> {
         // Polls have a pace of their own. On a slow link they would fill the queue, and hold up the next task's start.
         let is_poll = path.split('/').nth(3) == Some("tasks");
-        let _turn = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
+        let _permit = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
         let response = deliver(&format!("{}/api2/json{path}", self.endpoint()), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());

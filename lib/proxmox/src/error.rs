@@ -2,6 +2,8 @@
 
 use pvepipe_record::{Code, Failure};
 
+use crate::Complaint;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug)]
@@ -22,18 +24,12 @@ pub enum Retry {
     /// The cluster is not as it was when the request was decided on.
     Stale,
     /// A storage was slow, and often is not the next time.
-    Hiccup,
+    Transient,
 }
 
 impl Error {
-    pub fn says(&self, text: &str) -> bool {
-        self.failure.message.contains(text)
-    }
-
-    /// The VM does not exist, or is on another node. Proxmox says this with a 500.
-    pub fn is_no_such_vm(&self) -> bool {
-        (self.says("Configuration file '") && self.says("does not exist"))
-            || self.says("unable to find configuration file")
+    pub fn is(&self, complaint: Complaint) -> bool {
+        complaint.is_in(&self.failure.message)
     }
 
     pub fn retry(self, retry: Retry) -> Self {
@@ -42,27 +38,20 @@ impl Error {
 
     /// Sorts a refusal, or a task's failure, by its text: Proxmox has no other codes.
     pub(crate) fn from_text(code: Code, message: String) -> Self {
-        let error = Self::from(Failure::new(code, message));
-        let any = |texts: &[&str]| texts.iter().any(|text| error.says(text));
-        let (code, retry) = if any(&["no quorum"]) || (error.says("/etc/pve/") && error.says("Permission denied")) {
-            (Code::NoQuorum, Retry::Never)
-        } else if any(&["file change by other user", "detected modified configuration"]) || error.is_no_such_vm() {
-            (Code::Conflict, Retry::Stale)
-        } else if any(&["can't lock file", "got lock request timeout", "is locked ("]) {
-            (Code::Locked, Retry::Locked)
-        } else if any(&["got timeout"]) {
-            (code, Retry::Hiccup)
-        } else if any(&["Permission check failed", "only root can"]) {
-            (Code::Forbidden, Retry::Never)
-        } else if any(&["No space left on device", "out of space", "Insufficient free space", "Cannot create new thin"])
-        {
-            (Code::NoSpace, Retry::Never)
-        } else if any(&["protection mode enabled"]) {
-            (Code::Protected, Retry::Never)
-        } else {
-            (code, Retry::Never)
-        };
-        Self { failure: Failure { code, ..error.failure }, retry }
+        let kinds = [
+            (Complaint::NoQuorum, Code::NoQuorum, Retry::Never),
+            (Complaint::ConfigChanged, Code::Conflict, Retry::Stale),
+            (Complaint::NoSuchVm, Code::Conflict, Retry::Stale),
+            (Complaint::Locked, Code::Locked, Retry::Locked),
+            (Complaint::TimedOut, code, Retry::Transient),
+            (Complaint::NotPermitted, Code::Forbidden, Retry::Never),
+            (Complaint::NoSpace, Code::NoSpace, Retry::Never),
+            (Complaint::Protected, Code::Protected, Retry::Never),
+        ];
+        match kinds.into_iter().find(|(complaint, ..)| complaint.is_in(&message)) {
+            Some((_, code, retry)) => Self { failure: Failure::new(code, message), retry },
+            None => Failure::new(code, message).into(),
+        }
     }
 }
 

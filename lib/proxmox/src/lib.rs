@@ -2,11 +2,12 @@
 
 mod answer;
 mod client;
+mod complaint;
 mod endpoint;
 mod error;
 mod interrupt;
 mod login;
-mod patience;
+mod limits;
 mod settings;
 pub mod shared;
 mod task;
@@ -14,8 +15,9 @@ mod tls;
 mod upload;
 
 pub use client::{Api, Params, segment};
+pub use complaint::Complaint;
 pub use error::{Error, Result, Retry};
-pub use patience::{Backoff, Patience, Tries};
+pub use limits::{Backoff, Limits, Tries};
 pub use reqwest::Method;
 pub use task::Outcome;
 pub use upload::{Source, Upload};

@@ -6,13 +6,13 @@ use std::time::Duration;
 use reqwest::Url;
 use secrecy::SecretString;
 
-use crate::{Patience, endpoint};
+use crate::{Limits, endpoint};
 
 pub struct Settings {
     pub endpoint: Url,
     pub credentials: Credentials,
     pub trust: Trust,
-    pub patience: Patience,
+    pub limits: Limits,
 }
 
 pub enum Credentials {
@@ -90,7 +90,7 @@ impl Settings {
                 .ok_or(format!("{name} must be a number of seconds")),
         };
         let tasks = text("PVEPIPE_TASKS_PER_NODE").map_or(Some(4), |count| count.parse().ok().filter(|&n| n > 0));
-        let patience = Patience {
+        let limits = Limits {
             fault: seconds("PVEPIPE_RETRY_TIMEOUT", 30)?,
             lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
             task: seconds("PVEPIPE_TASK_TIMEOUT", 3600)?,
@@ -99,7 +99,7 @@ impl Settings {
             tasks_per_node: tasks.ok_or("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
         };
         let endpoint = endpoint::parse(&address).map_err(|cause| format!("PROXMOX_VE_ENDPOINT {cause}"))?;
-        Ok(Self { endpoint, credentials, trust, patience })
+        Ok(Self { endpoint, credentials, trust, limits })
     }
 }
 

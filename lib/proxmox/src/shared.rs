@@ -1,4 +1,4 @@
-//! What the threads of one tool share: answers that one of them has fetched, and turns at scarce things.
+//! What the threads of one tool share: answers that one of them has fetched, and limits on how many work at once.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -64,7 +64,7 @@ impl<K: Eq + Hash, V> Memo<K, V> {
 }
 
 /// Lets a bounded number of threads at each key at once, in the order in which they came.
-pub struct Turns {
+pub struct Limiter {
     most: usize,
     queue: Mutex<Queue>,
 }
@@ -81,22 +81,22 @@ struct Usage {
     withdrawn: usize,
 }
 
-pub struct Turn<'a> {
-    turns: &'a Turns,
+pub struct Permit<'a> {
+    limiter: &'a Limiter,
     keys: Vec<String>,
 }
 
-impl Turns {
+impl Limiter {
     pub fn new(most: usize) -> Self {
         Self { most, queue: Mutex::default() }
     }
 
     /// Takes all the keys at once, so that two threads cannot each hold what the other waits for.
-    pub fn take(&self, keys: Vec<String>) -> Turn<'_> {
+    pub fn take(&self, keys: Vec<String>) -> Permit<'_> {
         let (wake, admitted) = mpsc::channel();
         self.admit_after(|queue| queue.waiting.push((keys.clone(), wake)));
         let _ = admitted.recv();
-        Turn { turns: self, keys }
+        Permit { limiter: self, keys }
     }
 
     /// Allows one fewer at this key from now on, down to one.
@@ -106,7 +106,7 @@ impl Turns {
         usage.withdrawn = (usage.withdrawn + 1).min(self.most - 1);
     }
 
-    /// Wakes only those whose turn has come, as hundreds may wait.
+    /// Wakes only those that may now go ahead, as hundreds may wait.
     fn admit_after(&self, change: impl FnOnce(&mut Queue)) {
         let mut queue = lock(&self.queue);
         change(&mut queue);
@@ -123,21 +123,21 @@ impl Turns {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let keys = std::mem::take(&mut self.keys);
-        self.turns.admit_after(|queue| keys.into_iter().for_each(|key| queue.keys.entry(key).or_default().taken -= 1));
+        self.limiter.admit_after(|queue| keys.into_iter().for_each(|key| queue.keys.entry(key).or_default().taken -= 1));
     }
 }
 
 /// Asks at once for shared answers that would otherwise be asked for in turn. A failure is met again by whoever needs
 /// that answer.
 pub fn read_ahead<const N: usize>(reads: [&(dyn Fn() + Sync); N]) {
-    side_by_side(reads, N, |read| read());
+    parallel_map(reads, N, |read| read());
 }
 
 /// Gives the result of `own`, and runs `extra` meanwhile if a thread is to be had.
-pub fn beside<T>(extra: impl FnOnce() + Send, own: impl FnOnce() -> T) -> T {
+pub fn join<T>(extra: impl FnOnce() + Send, own: impl FnOnce() -> T) -> T {
     thread::scope(|scope| {
         let _ = thread::Builder::new().spawn_scoped(scope, extra);
         own()
@@ -145,7 +145,7 @@ pub fn beside<T>(extra: impl FnOnce() + Send, own: impl FnOnce() -> T) -> T {
 }
 
 /// Maps over `items` on up to `threads` threads, and keeps their order.
-pub fn side_by_side<T: Send, R: Send>(
+pub fn parallel_map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     threads: usize,
     job: impl Fn(T) -> R + Sync,

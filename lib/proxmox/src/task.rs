@@ -8,7 +8,7 @@ use pvepipe_record::{Code, Failure};
 use serde::Deserialize;
 
 use crate::interrupt::Awaited;
-use crate::shared::{Age, Memo, Turn, lock};
+use crate::shared::{Age, Memo, Permit, lock};
 use crate::{Api, Backoff, Error, Method, Params, Result, segment};
 
 /// One tool polls at most 100 times a second, however many tasks it waits for.
@@ -77,7 +77,7 @@ impl Api {
     /// Whether a running task soon logs a line that holds `text`.
     pub fn soon_logs(&self, upid: &str, text: &str) -> Result<bool> {
         let (task, _awaited) = (Task::of(upid)?, Awaited::new(upid));
-        let backoff = Backoff::retries(SOON.min(self.patience.task));
+        let backoff = Backoff::retries(SOON.min(self.limits.task));
         while backoff.pause() {
             let log = self.log(&task.path);
             if log.last().is_some_and(|line| line.starts_with("TASK ")) {
@@ -94,10 +94,10 @@ impl Api {
         self.run_in(None, method, path, params)
     }
 
-    /// The same, and passes `turn` on at the first news that the task has ended.
-    pub fn run_in(&self, turn: Option<Turn>, method: Method, path: &str, params: &Params) -> Result<Outcome> {
+    /// The same, and gives `permit` back at the first news that the task has ended.
+    pub fn run_in(&self, permit: Option<Permit>, method: Method, path: &str, params: &Params) -> Result<Outcome> {
         match self.call::<Option<String>>(method, path, params)? {
-            Some(upid) => self.wait_in(turn, &upid),
+            Some(upid) => self.wait_in(permit, &upid),
             None => Ok(Outcome::default()),
         }
     }
@@ -106,10 +106,10 @@ impl Api {
         self.wait_in(None, upid)
     }
 
-    fn wait_in(&self, mut turn: Option<Turn>, upid: &str) -> Result<Outcome> {
+    fn wait_in(&self, mut permit: Option<Permit>, upid: &str) -> Result<Outcome> {
         let Task { node, kind, path, .. } = Task::of(upid)?;
         let _awaited = Awaited::new(upid);
-        let backoff = Backoff::task_polls(self.patience.task);
+        let backoff = Backoff::task_polls(self.limits.task);
         let (mut looked, mut asked) = (Instant::now(), Instant::now());
         while backoff.pause_from(asked) {
             asked = Instant::now();
@@ -118,7 +118,7 @@ impl Api {
             match listed {
                 Some(true) => continue,
                 // Its result is due, so this poll goes ahead of the others, and they wait the longer.
-                Some(false) => _ = (turn.take(), self.book_poll()),
+                Some(false) => _ = (permit.take(), self.book_poll()),
                 None => thread::sleep(self.book_poll()),
             }
             let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;
@@ -135,7 +135,7 @@ impl Api {
                 }
             }
         }
-        let waited = self.patience.task.as_secs_f64();
+        let waited = self.limits.task.as_secs_f64();
         let failure = Failure::new(Code::Timeout, format!("the task {upid} is still running after {waited} s"));
         Err(failure
             .hint("let it finish or stop it in Proxmox, then run again; PVEPIPE_TASK_TIMEOUT sets the wait")

@@ -53,7 +53,7 @@ impl Api {
                 let file = blocking::multipart::Part::bytes(bytes.to_vec()).file_name(upload.file_name.to_owned());
                 let form = blocking::multipart::Form::new().text("content", upload.content.to_owned());
                 let request = self.http.post(url).headers(login).multipart(form.part("filename", file));
-                Ok(request.timeout(self.patience.task).send())
+                Ok(request.timeout(self.limits.task).send())
             }
             Source::Stream { size, open } => {
                 let failed =
@@ -75,7 +75,7 @@ impl Api {
         login: HeaderMap,
         form: multipart::Form,
     ) -> io::Result<reqwest::Result<Response>> {
-        let client = guarded_client(&self.verifier).map_err(io::Error::other)?.timeout(self.patience.task);
+        let client = guarded_client(&self.verifier).map_err(io::Error::other)?.timeout(self.limits.task);
         let post = async {
             let mut response = client.build()?.post(url).headers(login).multipart(form).send().await?;
             let mut whole = http::Response::new(Vec::new());

@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::text::without_bom_and_cr;
 use crate::{CloudInit, Image, Record, Seed};
 
 /// The first 12 hex digits of the SHA-256.
@@ -30,7 +31,7 @@ impl Record {
         let cloud_init = self.cloud_init.clone().unwrap_or_default();
         let told = CloudInit {
             ssh_keys: cloud_init.authorized_keys(),
-            user_data: cloud_init.user_data.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+            user_data: cloud_init.user_data.as_deref().map(without_bom_and_cr),
             delivery: None,
             seed: Seed::default(),
             snippet: None,

@@ -16,6 +16,7 @@ mod record;
 pub mod ssh_keys;
 mod status;
 pub mod targets;
+pub mod text;
 pub mod url;
 mod validate;
 

@@ -93,7 +93,7 @@ pub fn finish(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     mark.phase = Phase::Done;
     let mut step = Step::marking(vm, &mark);
     held.iter()
-        .filter(|switch| super::belonging::HELD.contains(&switch.as_str()))
+        .filter(|switch| super::ownership::HELD.contains(&switch.as_str()))
         .for_each(|switch| step.set(switch, 1));
     Ok(step)
 }

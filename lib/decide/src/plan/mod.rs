@@ -1,8 +1,8 @@
 //! Planners. Each looks at a record and a VM, and gives the next write, or none when only notes remain.
 
 mod astray;
-pub mod belonging;
-pub mod birth;
+pub mod ownership;
+pub mod create;
 pub mod claims;
 pub mod clone_route;
 mod disk_notes;
@@ -26,4 +26,4 @@ pub mod seed;
 pub mod settings;
 mod step;
 
-pub use step::{Planner, Step, Write, own_mark, rehearse};
+pub use step::{Planner, Step, Write, own_mark, predict_all};

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Change, Failure, Note, Record};
 
-use super::{Step, belonging, effect, nics, own_mark};
+use super::{Step, ownership, effect, nics, own_mark};
 use crate::model::{STATE_DISKS, Vm, spelling, without_mark};
 
 /// Every setting that the record names, as Proxmox spells it.
@@ -25,9 +25,9 @@ pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
         // Sending it again would allocate a fresh volume in place of the one that holds the firmware's state.
         let is_allocated = have.is_some() && STATE_DISKS.contains(&key);
         let is_held = mark.hold.iter().any(|held| held == key);
-        if belonging::HELD.contains(&key) && (is_held || (vm.is_new(&mark) && !vm.config.is_on(key))) {
+        if ownership::HELD.contains(&key) && (is_held || (vm.is_new(&mark) && !vm.config.is_on(key))) {
             if is_held != spelling::is_on(Some(&value)) {
-                belonging::hold(&mut mark, key, !is_held);
+                ownership::hold(&mut mark, key, !is_held);
                 step.changes.push(Change::set(key, is_held.then_some("1"), value));
             }
         } else if let Some(new) = spelling::updated(key, have, &value).filter(|_| !is_allocated) {

@@ -158,7 +158,7 @@ fn predict_setting(config: &mut Config, key: &str, value: Option<&str>) {
 }
 
 /// Runs a planner to its end against predictions alone, and gives the writes that it asked for.
-pub fn rehearse(record: &mut Record, vm: &mut Vm, planner: Planner) -> Result<Vec<Write>, Failure> {
+pub fn predict_all(record: &mut Record, vm: &mut Vm, planner: Planner) -> Result<Vec<Write>, Failure> {
     let mut writes = Vec::new();
     // A VM has at most 57 drives, and each takes at most three writes.
     for _ in 0..200 {

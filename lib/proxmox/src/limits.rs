@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::{Error, Result, Retry};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Limits {
     /// For a connection or a proxy that fails.
     pub fault: Duration,
     /// For a lock that somebody else holds.
@@ -66,19 +66,19 @@ impl Backoff {
 
 /// Bounds a loop that looks at the cluster, decides and writes. Each kind of trouble has an allowance of its own.
 pub struct Tries {
-    patience: Patience,
+    limits: Limits,
     faults: Option<Backoff>,
     locks: Option<Backoff>,
     races: u32,
-    hiccups: u32,
+    transients: u32,
 }
 
 impl Tries {
     const RACES: u32 = 40;
-    const HICCUPS: u32 = 4;
+    const TRANSIENTS: u32 = 4;
 
-    pub fn new(patience: Patience) -> Self {
-        Self { patience, faults: None, locks: None, races: 0, hiccups: 0 }
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, faults: None, locks: None, races: 0, transients: 0 }
     }
 
     pub fn has_met_a_lock(&self) -> bool {
@@ -90,18 +90,18 @@ impl Tries {
         let jitter = |count: &mut u32, most: u32, step: Duration| {
             *count += 1;
             if *count <= most {
-                thread::sleep((step * *count).min(self.patience.fault).mul_f32(fastrand::f32()));
+                thread::sleep((step * *count).min(self.limits.fault).mul_f32(fastrand::f32()));
             }
             *count <= most
         };
         let allowed = match error.retry {
             Retry::Never => false,
             Retry::NotSent | Retry::Lost => {
-                self.faults.get_or_insert_with(|| Backoff::retries(self.patience.fault)).pause()
+                self.faults.get_or_insert_with(|| Backoff::retries(self.limits.fault)).pause()
             }
-            Retry::Locked => self.locks.get_or_insert_with(|| Backoff::polls(self.patience.lock)).pause(),
+            Retry::Locked => self.locks.get_or_insert_with(|| Backoff::polls(self.limits.lock)).pause(),
             Retry::Stale => jitter(&mut self.races, Self::RACES, Duration::from_millis(10)),
-            Retry::Hiccup => jitter(&mut self.hiccups, Self::HICCUPS, Duration::from_millis(500)),
+            Retry::Transient => jitter(&mut self.transients, Self::TRANSIENTS, Duration::from_millis(500)),
         };
         if allowed { Ok(()) } else { Err(error.retry(Retry::Never)) }
     }

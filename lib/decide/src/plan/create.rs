@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Power, Record};
 
 use super::clone_route::Route;
-use super::{Write, belonging, disks, placement, rehearse, settings};
+use super::{Write, ownership, disks, placement, predict_all, settings};
 use crate::model::{Config, Mark, Vm};
 
 #[derive(Clone, Debug)]
-pub struct Birth {
+pub struct CreateRequest {
     /// The call's parameters.
     pub params: BTreeMap<String, String>,
     /// The VM as the call should leave it.
@@ -19,7 +19,7 @@ pub struct Birth {
 
 /// A blank VM with its settings and its blank disks. Imports and tags come later: an import would leave the VM nameless
 /// for minutes, and a refused tag would undo everything.
-pub fn blank(record: &Record, vmid: u32) -> Result<Birth, Failure> {
+pub fn blank(record: &Record, vmid: u32) -> Result<CreateRequest, Failure> {
     if record.image.is_some() && record.image_disk().is_none() {
         let failure = Failure::new(Code::InvalidRecord, "the record has an `image`, but no disk to put it on");
         return Err(failure.hint(r#"add "disks": [{"from_image": true, "storage": "local-lvm"}]"#));
@@ -42,8 +42,8 @@ pub fn blank(record: &Record, vmid: u32) -> Result<Birth, Failure> {
     let mut vm = stopped(record.node()?, vmid, params.clone());
 
     let mut scratch = Record { status: Default::default(), ..record.clone() };
-    let mut writes = rehearse(&mut scratch, &mut vm, &settings::step)?;
-    writes.extend(rehearse(&mut scratch, &mut vm, &disks::blanks)?);
+    let mut writes = predict_all(&mut scratch, &mut vm, &settings::step)?;
+    writes.extend(predict_all(&mut scratch, &mut vm, &disks::blanks)?);
     for write in writes {
         if let Write::Config(settings) = write {
             params.extend(settings.into_iter().filter_map(|(key, value)| Some((key, value?))));
@@ -58,13 +58,13 @@ pub fn blank(record: &Record, vmid: u32) -> Result<Birth, Failure> {
         .collect();
     let settings = scratch.status.changes.into_iter().map(|change| Change { before: None, ..change }).chain(defaults);
     let changes = [Change::new(Action::Create, "vm").to(format!("blank, on {}", vm.node))].into_iter().chain(settings);
-    Ok(Birth { params, vm, changes: changes.collect() })
+    Ok(CreateRequest { params, vm, changes: changes.collect() })
 }
 
-pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result<Birth, Failure> {
+pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result<CreateRequest, Failure> {
     let mut mark = Mark { disk: template.config.boot_disk(), ..Mark::new(record, vmid)? };
-    for switch in belonging::HELD {
-        belonging::hold(&mut mark, switch, template.config.is_on(switch));
+    for switch in ownership::HELD {
+        ownership::hold(&mut mark, switch, template.config.is_on(switch));
     }
     let description = mark.written_below(record.description.as_deref().unwrap_or(template.description()));
     let named = [("name".to_owned(), record.name()?.to_owned()), ("description".to_owned(), description)];
@@ -94,7 +94,7 @@ pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result
     let what =
         format!("{kind} clone of {} ({}), on {}", template.vmid, template.name().unwrap_or("no name"), record.node()?);
     let vm = stopped(route.target.as_deref().unwrap_or(&template.node), vmid, config);
-    Ok(Birth { params, vm, changes: vec![Change::new(Action::Create, "vm").to(what)] })
+    Ok(CreateRequest { params, vm, changes: vec![Change::new(Action::Create, "vm").to(what)] })
 }
 
 /// The pool goes in the creating call, as a login with rights on a pool alone is refused without it.
