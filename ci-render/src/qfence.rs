@@ -5,6 +5,7 @@ mod env_file;
 #[cfg(test)]
 mod tests;
 
+use pvepipe_record::text::without_bom_and_cr;
 use pvepipe_record::{Code, Failure, Qfence, Voter};
 
 use crate::part::{GuestFile, Part, SCRIPTS};
@@ -35,7 +36,7 @@ pub fn first_boot(qfence: &Qfence) -> Result<Part, Failure> {
     files.extend(LIBRARY.map(|(name, text)| file(name, 0o644, text)));
     if let Some(script) = &qfence.install_script {
         // A script saved on Windows would fail on its first line.
-        files.push(file("install-script", 0o700, &script.trim_start_matches('\u{feff}').replace("\r\n", "\n")));
+        files.push(file("install-script", 0o700, &without_bom_and_cr(script)));
         files.push(file("on-demand.sh", 0o755, include_str!("../guest/qfence/on-demand.sh")));
     }
     // The script installs its own packages, so that running it again mends that step too.

@@ -1,5 +1,6 @@
 //! Tells what kind of text `cloud_init.user_data` is, and reads it.
 
+use pvepipe_record::text::without_bom_and_cr;
 use pvepipe_record::{Code, Failure};
 use pvepipe_seed::read_yaml;
 use pvepipe_seed::yaml::Yaml;
@@ -12,18 +13,14 @@ pub enum UsersOwn {
     Script(String),
 }
 
-fn cleaned(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-}
-
 pub fn is_another_format(text: &str) -> bool {
-    let text = cleaned(text);
+    let text = without_bom_and_cr(text);
     other_formats::by_first_line(text.trim_start()).is_some()
         || read_yaml::read(&text).ok().flatten().and_then(|config| other_formats::by_keys(&config)).is_some()
 }
 
 pub fn read(text: &str) -> Result<UsersOwn, Failure> {
-    let text = cleaned(text);
+    let text = without_bom_and_cr(text);
     let start = text.trim_start();
     if let Some(format) = other_formats::by_first_line(start) {
         return Err(other_format(format));

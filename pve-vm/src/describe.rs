@@ -2,6 +2,7 @@
 
 use pvepipe_decide::model::{Drive, GIB, Mark, Props, Vm, spelling, stack_tag, without_mark};
 use pvepipe_decide::plan::{native, native_keys};
+use pvepipe_record::settings::{self, Setting};
 use pvepipe_record::{CloudInit, Disk, Nic, Record, Scalar, Slot, names, ssh_keys, why_not_an_option};
 
 /// These make a VM this very one, and must not follow its record when that is edited into another's.
@@ -9,7 +10,7 @@ const IDENTITY: [&str; 3] = ["efidisk0", "smbios1", "tpmstate0"];
 
 pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
     let config = &vm.config;
-    let is_held = |key: &str| mark.is_some_and(|mark| mark.hold.iter().any(|held| held == key));
+    let is_held = |key: &str| mark.is_some_and(|mark| mark.holds(key));
     let is_option = |(key, value): &(&str, &str)| {
         why_not_an_option(key).is_none() && !IDENTITY.contains(key) && !value.trim().is_empty()
     };
@@ -20,7 +21,7 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
     let mut nics: Vec<_> = (0..32).map(|index| nic(vm, index)).collect();
     nics.truncate(nics.iter().rposition(|nic| !nic.is_placeholder()).map_or(0, |last| last + 1));
     let has_ordered_boot = config.get("boot").is_some_and(|boot| boot.contains("order="));
-    Record {
+    let mut record = Record {
         name: mark.map(|mark| mark.name.as_str()).or(vm.name()).map(str::to_owned),
         stack: mark.map(|mark| mark.stack.clone()),
         node: Some(vm.node.clone()),
@@ -28,10 +29,6 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
         description: Some(text).filter(|text| {
             !text.is_empty() && text.len() <= Record::MAX_DESCRIPTION_BYTES && !text.contains("pvepipe:")
         }),
-        cores: Some(config.cores()),
-        cpu: config.get("cpu").map(str::to_owned),
-        memory_mib: Some(config.memory_mib()),
-        on_boot: Some(config.is_on("onboot") || is_held("onboot")),
         tags: config.tags().filter(|tag| Some(*tag) != index.as_deref()).map(str::to_owned).collect(),
         disks: vm.own_disks().map(|(slot, drive)| disk(slot, &drive)).collect(),
         boot_order: config
@@ -43,7 +40,14 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
         cloud_init: native::has_drive(vm).then(|| cloud_init(vm)),
         options: config.iter().filter(is_option).map(option).collect(),
         ..Record::default()
+    };
+    for Setting { family, field, default, .. } in settings::ALL {
+        let value = if is_held(family) { Some("1") } else { config.get(family).or(*default) };
+        if let Some((field, value)) = field.zip(value) {
+            (field.set)(&mut record, value);
+        }
     }
+    record
 }
 
 fn disk(slot: Slot, drive: &Drive) -> Disk {

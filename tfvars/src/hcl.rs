@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::convert::{number, to_number, to_text};
 use crate::heredoc::{shield, unshield};
-use crate::sources::Entry;
+use crate::entry::Entry;
 use crate::text::{Flaw, line_at};
 
 /// The parser's time grows with the square of a map's size.

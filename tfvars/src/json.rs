@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::sources::Entry;
+use crate::entry::Entry;
 use crate::text::Flaw;
 
 pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {

@@ -1,6 +1,7 @@
 //! Reads OpenTofu variables, checks them against a flow's schema, and prints them as one JSON object.
 
 mod convert;
+mod entry;
 mod formats;
 mod hcl;
 mod heredoc;

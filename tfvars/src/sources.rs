@@ -6,6 +6,7 @@ use std::{env, fs};
 use pvepipe_record::ssh_keys;
 use serde_json::Value;
 
+use crate::entry::Entry;
 use crate::text::{self, Flaw};
 use crate::{hcl, json};
 
@@ -25,13 +26,6 @@ impl Argument {
         };
         list.split('\0').filter(|item| !item.is_empty()).map(parse).collect()
     }
-}
-
-/// One variable in a file. A value that cannot be worked out matters only if it is the one that wins.
-pub struct Entry {
-    pub name: String,
-    pub line: usize,
-    pub value: Result<Value, String>,
 }
 
 pub struct Assignment {

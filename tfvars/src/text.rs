@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use pvepipe_record::text::without_bom_and_cr;
+
 pub const MAX_FILE_BYTES: usize = 512 << 10;
 
 /// What is wrong with a text. It never quotes the text, which may hold a secret.
@@ -45,25 +48,24 @@ pub fn read(path: &Path) -> Result<String, Flaw> {
 /// UTF-8 or UTF-16, with or without a byte order mark; every line then ends in LF, in heredocs too.
 fn decode(bytes: &[u8]) -> Result<String, Flaw> {
     let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
+        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => utf16(bytes, UTF_16LE)?,
+        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => utf16(bytes, UTF_16BE)?,
         _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let line = line_at(bytes, error.utf8_error().valid_up_to());
             Flaw::at(line, "the text is not UTF-8: save it as UTF-8")
         })?,
     };
-    let text = text.replace("\r\n", "\n");
+    let text = without_bom_and_cr(&text);
     let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
     if let Some(offset) = text.find('\0') {
         return Err(Flaw::at(line_at(text.as_bytes(), offset), "holds a NUL character: save it as UTF-8 text"));
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Flaw> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| Flaw::whole("is neither UTF-8 nor whole UTF-16: save it as UTF-8"))
+fn utf16(bytes: &[u8], encoding: &'static Encoding) -> Result<String, Flaw> {
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
+    text.map(String::from).ok_or_else(|| Flaw::whole("is neither UTF-8 nor whole UTF-16: save it as UTF-8"))
 }
 
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {

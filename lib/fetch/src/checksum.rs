@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 
+use digest_io::IoWrapper;
 use pvepipe_record::url::without_secrets;
 use pvepipe_record::{Code, Failure, Image};
 use sha2::{Digest, Sha256, Sha512};
@@ -61,10 +62,10 @@ impl Checksum {
     }
 }
 
-fn digest<D: Digest + io::Write>(reader: impl Read) -> io::Result<String> {
-    let mut hasher = D::new();
+fn digest<D: Digest>(reader: impl Read) -> io::Result<String> {
+    let mut hasher = IoWrapper(D::new());
     io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, reader), &mut hasher)?;
-    Ok(hex::encode(hasher.finalize()))
+    Ok(hex::encode(hasher.0.finalize()))
 }
 
 fn is_hex(text: &str) -> bool {

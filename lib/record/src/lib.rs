@@ -13,6 +13,7 @@ mod options;
 mod parse;
 mod qfence;
 mod record;
+pub mod settings;
 pub mod ssh_keys;
 mod status;
 pub mod targets;
@@ -27,11 +28,12 @@ pub use fingerprint::short_hash;
 pub use image::{Compression, Image, Transfer};
 pub use inherited::Inherited;
 pub use nic::{Address, Nic};
-pub use options::{Scalar, setting_family, why_not_an_option};
+pub use options::{Scalar, why_not_an_option};
 pub use parse::{suggestion, without_value};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
-pub use status::{Action, Change, Effect, FirstBoot, Note, Phase, Power, Problem, RecordError, Status};
+pub use settings::setting_family;
+pub use status::{Action, Change, Effect, FirstBoot, Note, Phase, Power, Problem, RecordError, Settled, Status};
 
 /// The JSON Schema of a record, as `--schema` prints it.
 pub fn schema() -> serde_json::Value {

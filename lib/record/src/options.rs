@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Slot;
+use crate::settings::{self, setting_family};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, a number or a boolean")]
@@ -59,16 +60,14 @@ pub fn why_not_an_option(key: &str) -> Option<String> {
 /// The field that says all that the setting can.
 fn owner(family: &str) -> Option<&str> {
     Some(match family {
-        "cores" | "cpu" | "description" | "name" | "node" | "pool" | "tags" | "vmid" => family,
+        "description" | "name" | "node" | "pool" | "tags" | "vmid" => family,
         "boot" | "bootdisk" => "boot_order",
         "ciupgrade" => "cloud_init.upgrade",
         "ciuser" => "cloud_init.user",
-        "memory" => "memory_mib",
         "nameserver" => "cloud_init.dns_servers",
-        "onboot" => "on_boot",
         "searchdomain" => "cloud_init.domain",
         "sshkeys" => "cloud_init.ssh_keys",
-        _ => return None,
+        _ => settings::find(family)?.field?.name,
     })
 }
 
@@ -121,11 +120,6 @@ pub(crate) fn why_not_a_disk_option(key: &str) -> Option<String> {
 fn why_not_a_key(key: &str) -> Option<String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     (key.is_empty() || !key.chars().all(plain)).then(|| "is no Proxmox name: those are a-z, 0-9, - and _".into())
-}
-
-/// A setting's name without its number: `net` for `net0`.
-pub fn setting_family(key: &str) -> &str {
-    key.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 #[cfg(test)]

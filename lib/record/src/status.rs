@@ -63,6 +63,9 @@ pub struct Status {
     /// In a dry run, the config that earlier stages would leave. For the tools only: its form may change.
     #[serde(skip_serializing_if = "is_default")]
     pub preview: Option<BTreeMap<String, String>>,
+    /// Preflight has found that these stages have nothing to do. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settled: Option<Settled>,
     /// What was done, or would be.
     #[serde(skip_serializing_if = "is_default")]
     pub changes: Vec<Change>,
@@ -84,10 +87,19 @@ impl Status {
         }
     }
 
-    pub fn add_note(&mut self, note: Note) {
+    pub fn add_changes(&mut self, changes: impl IntoIterator<Item = Change>) {
+        changes.into_iter().for_each(|change| self.add_change(change));
+    }
+
+    pub fn add_note(&mut self, note: impl Into<Note>) {
+        let note = note.into();
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    pub fn add_notes(&mut self, notes: impl IntoIterator<Item = impl Into<Note>>) {
+        notes.into_iter().for_each(|note| self.add_note(note));
     }
 
     /// Says what is about to be stopped or freed. A dry run lists it, and a confirmed run goes on only if its plan did.
@@ -109,6 +121,15 @@ impl Status {
     pub fn has(&self, action: Action) -> bool {
         self.changes.iter().any(|change| change.action == action)
     }
+}
+
+/// It counts only within one run, and only for a record that has not been edited since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settled {
+    /// The value of PVEPIPE_RUN.
+    pub run: String,
+    pub record_hash: String,
+    pub stages: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -44,6 +44,15 @@ impl Drive {
         }
     }
 
+    /// Gives the drive a made-up volume on `storage`, in place of the one that Proxmox will allocate.
+    pub(crate) fn plan_on(&mut self, storage: &str, slot: impl std::fmt::Display) {
+        self.0.set("file", format!("{storage}:planned-{slot}"));
+    }
+
+    pub(crate) fn is_planned(&self) -> bool {
+        self.volume().contains(":planned-")
+    }
+
     /// Proxmox can grow only raw and qcow2 files.
     pub fn is_vmdk(&self) -> bool {
         self.volume().ends_with(".vmdk") || self.0.get("format") == Some("vmdk")

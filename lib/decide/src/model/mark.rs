@@ -150,6 +150,11 @@ impl Mark {
         (self.root, self.from) = (record.root_hash(), record.image_source_hash());
     }
 
+    /// Whether this switch will be turned on after the first start.
+    pub fn holds(&self, switch: &str) -> bool {
+        self.hold.iter().any(|held| held == switch)
+    }
+
     pub fn retires(&self, drive: &Drive) -> bool {
         self.old.iter().any(|old| old == drive.volume())
     }

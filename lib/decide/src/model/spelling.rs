@@ -1,53 +1,8 @@
 //! Tells a real difference from one of spelling: order, case, defaults and units.
 
-use pvepipe_record::setting_family;
+use pvepipe_record::settings::{self, default_of, is_free_text};
 
 use super::Props;
-
-/// The settings that are property strings, with the key of their bare value.
-const PROPERTY_STRINGS: [(&str, &str); 17] = [
-    ("agent", "enabled"),
-    ("amd-sev", "type"),
-    ("audio0", "device"),
-    ("cpu", "cputype"),
-    ("hostpci", "host"),
-    ("intel-tdx", "type"),
-    ("ivshmem", "size"),
-    ("machine", "type"),
-    ("memory", "current"),
-    ("rng0", "source"),
-    ("smbios1", ""),
-    ("spice_enhancements", ""),
-    ("startup", "order"),
-    ("usb", "host"),
-    ("vga", "type"),
-    ("virtiofs", "dirid"),
-    ("watchdog", "model"),
-];
-
-/// What an absent value means, by `setting` or `setting.property`.
-fn default_of(key: &str) -> Option<&'static str> {
-    Some(match key {
-        "acpi" | "allow-ksm" | "ciupgrade" | "cores" | "kvm" | "reboot" | "smp" | "sockets" | "tablet" => "1",
-        "agent.freeze-fs-on-backup" | "drive.backup" | "drive.replicate" => "1",
-        "autostart" | "cpulimit" | "freeze" | "keephugepages" | "migrate_speed" | "numa" | "onboot" => "0",
-        "protection" | "tdf" | "agent.enabled" | "agent.fstrim_cloned_disks" | "cpu.hidden" | "net.firewall" => "0",
-        "drive.iothread" | "drive.ro" | "drive.shared" | "drive.snapshot" | "drive.ssd" => "0",
-        "agent.type" => "virtio",
-        "bios" => "seabios",
-        "cpu.cputype" => "kvm64",
-        "drive.cache" => "none",
-        "drive.discard" => "ignore",
-        "hotplug" => "1",
-        "memory.current" => "512",
-        "migrate_downtime" => "0.1",
-        "ostype" => "other",
-        "scsihw" => "lsi",
-        "shares" => "1000",
-        "vga.type" => "std",
-        _ => return None,
-    })
-}
 
 fn plain(value: &str) -> String {
     let lower = value.trim().to_ascii_lowercase();
@@ -75,13 +30,6 @@ pub fn same(key: &str, have: Option<&str>, wanted: &str) -> bool {
     })
 }
 
-/// Names, paths and base64, where every letter counts as it is written.
-fn is_free_text(key: &str) -> bool {
-    const KEYS: &str = "args ciuser hookscript vmstatestorage net.bridge drive.serial drive.model drive.product \
-        drive.vendor hostpci.mapping hostpci.mdev hostpci.romfile usb.mapping virtiofs.dirid ivshmem.name";
-    key.starts_with("smbios1.") || KEYS.split_whitespace().any(|known| known == key)
-}
-
 pub fn hotplug_features(value: &str) -> String {
     sorted(if plain(value) == "1" { "network,disk,usb" } else { value }, ',')
 }
@@ -89,8 +37,8 @@ pub fn hotplug_features(value: &str) -> String {
 /// The value to write so that a setting says `wanted`, or `None` if it already does. Properties that `wanted` does not
 /// name are kept.
 pub fn updated(key: &str, have: Option<&str>, wanted: &str) -> Option<String> {
-    let family = setting_family(key);
-    let Some(&(name, implied)) = PROPERTY_STRINGS.iter().find(|(name, _)| *name == key || *name == family) else {
+    let property_string = settings::find(key).and_then(|setting| Some((setting.family, setting.bare_property?)));
+    let Some((name, implied)) = property_string else {
         return (!same(key, have, wanted)).then(|| wanted.into());
     };
     let (mut props, asked) = (Props::parse(have.unwrap_or_default(), implied), Props::parse(wanted, implied));

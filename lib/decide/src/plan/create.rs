@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pvepipe_record::settings::held_switches;
 use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Power, Record};
 
 use super::clone_route::Route;
@@ -12,6 +13,10 @@ use crate::model::{Config, Mark, Vm};
 pub struct CreateRequest {
     /// The call's parameters.
     pub params: BTreeMap<String, String>,
+    /// What is cloned. Without it, the VM is made blank.
+    pub template: Option<Vm>,
+    /// The storages that the call copies disks to.
+    pub storages: Vec<String>,
     /// The VM as the call should leave it.
     pub vm: Vm,
     pub changes: Vec<Change>,
@@ -58,12 +63,12 @@ pub fn blank(record: &Record, vmid: u32) -> Result<CreateRequest, Failure> {
         .collect();
     let settings = scratch.status.changes.into_iter().map(|change| Change { before: None, ..change }).chain(defaults);
     let changes = [Change::new(Action::Create, "vm").to(format!("blank, on {}", vm.node))].into_iter().chain(settings);
-    Ok(CreateRequest { params, vm, changes: changes.collect() })
+    Ok(CreateRequest { params, template: None, storages: Vec::new(), vm, changes: changes.collect() })
 }
 
 pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result<CreateRequest, Failure> {
     let mut mark = Mark { disk: template.config.boot_disk(), ..Mark::new(record, vmid)? };
-    for switch in ownership::HELD {
+    for switch in held_switches() {
         ownership::hold(&mut mark, switch, template.config.is_on(switch));
     }
     let description = mark.written_below(record.description.as_deref().unwrap_or(template.description()));
@@ -85,7 +90,7 @@ pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result
     config.extend(named);
     for (slot, mut drive) in template.config.drives().into_iter().filter(|(_, drive)| !drive.is_cdrom()) {
         if let Some(storage) = record.clone_storage().or(drive.storage()).map(str::to_owned) {
-            drive.0.set("file", format!("{storage}:planned-{slot}"));
+            drive.plan_on(&storage, slot);
             drive.0.remove("format");
             config.insert(slot.to_string(), drive.0.to_string());
         }
@@ -94,7 +99,12 @@ pub fn clone(record: &Record, template: &Vm, route: &Route, vmid: u32) -> Result
     let what =
         format!("{kind} clone of {} ({}), on {}", template.vmid, template.name().unwrap_or("no name"), record.node()?);
     let vm = stopped(route.target.as_deref().unwrap_or(&template.node), vmid, config);
-    Ok(CreateRequest { params, vm, changes: vec![Change::new(Action::Create, "vm").to(what)] })
+    let storages = match &route.storage {
+        Some(storage) => vec![storage.clone()],
+        None => template.config.disks().filter_map(|(_, drive)| drive.storage().map(str::to_owned)).collect(),
+    };
+    let changes = vec![Change::new(Action::Create, "vm").to(what)];
+    Ok(CreateRequest { params, template: Some(template.clone()), storages, vm, changes })
 }
 
 /// The pool goes in the creating call, as a login with rights on a pool alone is refused without it.

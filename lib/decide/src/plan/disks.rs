@@ -66,13 +66,16 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
         return Ok(step);
     }
     let mut step = boot_order(record, vm)?;
-    step.notes.extend(disks.iter().flat_map(|placed| disk_notes::notes(record, vm, placed, unbooted)));
+    for placed in &disks {
+        step.differences.extend(disk_notes::differences(record, vm, placed, unbooted));
+        step.notes.extend(disk_notes::advice(record, vm, placed, unbooted));
+    }
     let named = record.disks.iter().filter_map(|disk| disk.interface.or(mark.disk)).map(|slot| slot.to_string());
-    step.notes
-        .extend(named.filter(|slot| vm.config.is_leaving(slot)).filter_map(|slot| effect::pending_note(vm, &slot)));
+    let leaving = named.filter(|slot| vm.config.is_leaving(slot));
+    step.differences.extend(leaving.filter_map(|slot| effect::pending(vm, &slot)));
+    step.differences.extend(origin::image_difference(record, &mark));
     step.notes.extend(foreign_notes(record, vm, &mark)?);
     step.notes.extend(placement::astray(record, vm, &mark)?.iter().map(|astray| astray.note()));
-    step.notes.extend(origin::image_note(record, &mark));
     Ok(step)
 }
 
@@ -179,16 +182,15 @@ fn in_force(vm: &Vm, placed: &Placed) -> Option<Drive> {
 fn growth(record: &Record, vm: &Vm, disks: &[Placed]) -> Step {
     let grow = |placed: &Placed| {
         let (drive, gib) = (in_force(vm, placed)?, placed.disk.size_gib?);
-        // Without a size in the line, only a disk that is known to be fresh is sure not to be larger.
-        let fresh = placed.was_just_made(record);
-        let smaller = drive.size().map_or(fresh, |size| size < u64::from(gib) * GIB);
+        // Without a size in the line, only an import that is still a prediction is sure not to be larger.
+        let smaller = drive.size().map_or(drive.is_planned(), |size| size < u64::from(gib) * GIB);
         let is_news = !placed.was_reported_with(record, &format!("{gib}G"));
         let change = Change::set(placed.slot, drive.0.get("size"), format!("{gib}G"));
         let write = Some(Write::Resize { slot: placed.slot, gib });
         (smaller && !vm.is_template()).then(|| Step {
             write,
             changes: Vec::from_iter(is_news.then_some(change)),
-            notes: Vec::new(),
+            ..Step::default()
         })
     };
     disks.iter().find_map(grow).unwrap_or_default()
@@ -261,7 +263,7 @@ fn boot_order(record: &Record, vm: &Vm) -> Result<Step, Failure> {
         ));
     }
     if have == wanted {
-        step.notes.extend(effect::pending_note(vm, "boot"));
+        step.differences.extend(effect::pending(vm, "boot"));
         return Ok(step);
     }
     // The order that Proxmox makes up for a new VM is of no interest, and a dry run cannot know it.

@@ -1,11 +1,10 @@
 //! Whether a running VM takes a new value at once, or Proxmox holds it as pending.
 
-use pvepipe_record::{Bus, Effect, Note, Slot, setting_family};
+use pvepipe_record::settings::{self, Hotplug};
+use pvepipe_record::{Bus, Effect, Slot};
 
+use super::difference::{Difference, Remedy};
 use crate::model::{Drive, Props, Vm, spelling};
-
-const AT_ONCE: &str = "cpulimit cpuunits description hookscript migrate_downtime migrate_speed name onboot protection \
-    shares startup tags vmstatestorage";
 
 /// Drive properties that only a restart changes.
 const COLD: [&str; 9] = ["aio", "cache", "discard", "iothread", "product", "queues", "ro", "ssd", "vendor"];
@@ -16,16 +15,15 @@ fn unless_cold(vm: &Vm, hot: bool) -> Effect {
 
 pub fn of_setting(vm: &Vm, key: &str, value: &str) -> Effect {
     let features = spelling::hotplug_features(vm.config.in_force("hotplug").unwrap_or("1"));
-    let hot = match setting_family(key) {
-        "memory" => features.contains("memory"),
-        "vcpus" => features.contains("cpu"),
-        "net" => features.contains("network"),
-        "tablet" | "usb" => features.contains("usb"),
-        "balloon" => (vm.config.in_force("balloon") == Some("0")) == (value == "0"),
-        "hotplug" => !["memory", "cpu"].iter().any(|feature| value.contains(feature) || features.contains(feature)),
-        _ => match key.parse::<Slot>() {
-            Ok(slot) => features.contains("disk") && matches!(slot.bus, Bus::Scsi | Bus::Virtio),
-            Err(_) => AT_ONCE.split_whitespace().any(|known| known == key),
+    let hot = match (key, key.parse::<Slot>()) {
+        // The balloon can change its size, but the device cannot come or go.
+        ("balloon", _) => (vm.config.in_force("balloon") == Some("0")) == (value == "0"),
+        ("hotplug", _) => !["memory", "cpu"].iter().any(|feature| value.contains(feature) || features.contains(feature)),
+        (_, Ok(slot)) => features.contains("disk") && matches!(slot.bus, Bus::Scsi | Bus::Virtio),
+        _ => match settings::find(key).map(|setting| setting.hotplug) {
+            Some(Hotplug::Always) => true,
+            Some(Hotplug::WithFeature(feature)) => features.contains(feature),
+            Some(Hotplug::Never) | None => false,
         },
     };
     unless_cold(vm, hot)
@@ -39,10 +37,9 @@ pub fn of_drive_line(vm: &Vm, in_force: Option<&Drive>, line: &Props) -> Effect 
     )
 }
 
-/// A note for a value that Proxmox holds until the next start.
-pub fn pending_note(vm: &Vm, key: &str) -> Option<Note> {
+/// A value that Proxmox holds until the next start.
+pub fn pending(vm: &Vm, key: &str) -> Option<Difference> {
     let value = vm.config.pending.get(key)?.as_deref().unwrap_or("(removed)");
-    let note =
-        Note::new(key, "is pending: Proxmox applies it at the next start").values(vm.config.in_force(key), value);
-    Some(note.effect(Effect::Restart))
+    let difference = Difference::new(key, "is pending: Proxmox applies it at the next start", Remedy::Restart);
+    Some(difference.values(vm.config.in_force(key), value))
 }

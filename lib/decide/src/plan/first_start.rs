@@ -1,5 +1,6 @@
 //! The marks around a first start, and what must hold before it.
 
+use pvepipe_record::settings::is_held;
 use pvepipe_record::{Change, Code, Failure, Note, Phase, Record};
 
 use super::{Step, native, origin, own_mark, placement, seed};
@@ -92,8 +93,8 @@ pub fn finish(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     let held = std::mem::take(&mut mark.hold);
     mark.phase = Phase::Done;
     let mut step = Step::marking(vm, &mark);
-    held.iter()
-        .filter(|switch| super::ownership::HELD.contains(&switch.as_str()))
-        .for_each(|switch| step.set(switch, 1));
+    for switch in held.iter().filter(|switch| is_held(switch)) {
+        step.set(switch, 1);
+    }
     Ok(step)
 }

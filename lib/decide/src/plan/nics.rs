@@ -1,7 +1,8 @@
 //! Network cards. A missing one is added. An existing one is changed only before a first boot, and keeps its MAC.
 
-use pvepipe_record::{Change, Effect, Nic, Note, Record};
+use pvepipe_record::{Change, Nic, Record};
 
+use super::difference::{Difference, Remedy};
 use super::{Step, effect};
 use crate::model::{Props, Vm, spelling};
 
@@ -9,7 +10,7 @@ pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
     for (index, nic) in record.nics.iter().enumerate().filter(|(_, nic)| !nic.is_placeholder()) {
         let key = format!("net{index}");
         if vm.config.is_leaving(&key) {
-            step.notes.extend(effect::pending_note(vm, &key));
+            step.differences.extend(effect::pending(vm, &key));
             continue;
         }
         let mut card = read(vm, index);
@@ -31,17 +32,15 @@ pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
             step.changes.push(Change::set(&key, None, &card).effect(effect::of_setting(vm, &key, "")));
             step.set(key, card);
         } else if differing.is_empty() {
-            step.notes.extend(effect::pending_note(vm, &key));
+            step.differences.extend(effect::pending(vm, &key));
         } else if may_change {
             step.changes.push(Change::set(&key, Some(&before), show(&card)));
             step.set(key, card);
         } else {
-            let note = Note::new(key, "is left as it is, since changing it would cut a live link")
-                .values(Some(&before), show(&card));
-            step.notes.push(
-                note.effect(Effect::Replace)
-                    .hint(format!("change it in Proxmox, or use replace -target {}", record.label())),
-            );
+            let reason = "is left as it is, since changing it would cut a live link";
+            let hint = format!("change it in Proxmox, or use replace -target {}", record.label());
+            let difference = Difference::new(key, reason, Remedy::replace_by_name(record));
+            step.differences.push(difference.values(Some(&before), show(&card)).hint(hint));
         }
     }
 }

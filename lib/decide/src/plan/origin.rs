@@ -1,7 +1,8 @@
 //! Whether a VM was built from what its record now says, and is where the record says.
 
-use pvepipe_record::{Effect, Note, Record};
+use pvepipe_record::Record;
 
+use super::difference::{Difference, Remedy};
 use super::native;
 use crate::model::{Mark, Vm};
 
@@ -30,44 +31,45 @@ pub(crate) fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool 
     record.delivery().is_some() && !is_borne_out && mark.seed != Some(record.first_boot_hash())
 }
 
-pub fn template_note(record: &Record, mark: &Mark) -> Option<Note> {
-    let note = Note::new("template", "the VM was built from something else").values(None, record.template.as_ref()?);
-    root_differs(record, mark).then(|| note.effect(Effect::Replace))
+fn built_otherwise(setting: &str, wanted: impl ToString) -> Difference {
+    Difference::new(setting, "the VM was built from something else", Remedy::Replace).values(None, wanted)
 }
 
-pub(crate) fn image_note(record: &Record, mark: &Mark) -> Option<Note> {
-    let image = record.image.as_ref().filter(|_| record.image_disk().is_some())?;
+pub fn template_difference(record: &Record, mark: &Mark) -> Option<Difference> {
+    let template = record.template.as_ref()?;
+    root_differs(record, mark).then(|| built_otherwise("template", template))
+}
+
+pub(crate) fn image_difference(record: &Record, mark: &Mark) -> Option<Difference> {
+    let name = record.image.as_ref().filter(|_| record.image_disk().is_some())?.stored_name();
     if root_differs(record, mark) {
-        return Some(
-            Note::new("image", "the VM was built from something else")
-                .values(None, image.stored_name())
-                .effect(Effect::Replace),
-        );
+        return Some(built_otherwise("image", name));
     }
-    let message = format!(
-        "its source has changed, but its file name has not, so {} still counts as this image",
-        image.stored_name()
-    );
+    let reason = format!("its source has changed, but its file name has not, so {name} still counts as this image");
     let hint = "if it is a new image, give it a new file name, then replace; or replace this VM with -target";
-    let note = Note::new("image", message).hint(hint);
-    source_differs(record, mark).then_some(note)
+    source_differs(record, mark).then(|| Difference::new("image", reason, Remedy::ByHand).hint(hint))
 }
 
 /// A rollback to a snapshot from before a `replace` brings the old root disk back, but not the old mark.
-pub fn rollback_note(record: &Record, vm: &Vm) -> Option<Note> {
+pub fn rollback_difference(record: &Record, vm: &Vm) -> Option<Difference> {
     let mark = vm.mark_for(record)?;
-    let (slot, root) = (mark.disk?, vm.config.drive(mark.disk?)?);
-    let message = format!("holds {} again, the root disk from before a replace, as after a rollback", root.volume());
-    let note = Note::new(slot, message).effect(Effect::Replace).hint(format!("replace -target {}", record.label()));
-    mark.kept.iter().any(|kept| kept == root.volume()).then_some(note)
+    let slot = mark.disk?;
+    let root = vm.config.drive(slot)?;
+    let is_rolled_back = mark.kept.iter().any(|kept| kept == root.volume());
+    let reason = format!("holds {} again, the root disk from before a replace, as after a rollback", root.volume());
+    is_rolled_back.then(|| Difference::new(slot, reason, Remedy::replace_by_name(record)))
 }
 
 /// A VM that has booted is followed, never moved.
-pub fn place_notes(record: &Record, vm: &Vm) -> Vec<Note> {
-    let node = record.node.as_ref().filter(|node| **node != vm.node);
-    let node =
-        node.map(|node| Note::new("node", "the VM is on another node, and is left there").values(Some(&vm.node), node));
-    let vmid = record.vmid.filter(|vmid| *vmid != vm.vmid);
-    let vmid = vmid.map(|vmid| Note::new("vmid", "a VM keeps its VMID").values(Some(&vm.vmid.to_string()), vmid));
-    node.into_iter().chain(vmid).collect()
+pub fn place_differences(record: &Record, vm: &Vm) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    if let Some(node) = record.node.as_ref().filter(|node| **node != vm.node) {
+        let difference = Difference::new("node", "the VM is on another node, and is left there", Remedy::ByHand);
+        differences.push(difference.values(Some(&vm.node), node));
+    }
+    if let Some(vmid) = record.vmid.filter(|vmid| *vmid != vm.vmid) {
+        let difference = Difference::new("vmid", "a VM keeps its VMID", Remedy::ByHand);
+        differences.push(difference.values(Some(&vm.vmid.to_string()), vmid));
+    }
+    differences
 }

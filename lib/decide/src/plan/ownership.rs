@@ -1,12 +1,10 @@
 //! What makes a VM ours, and keeps a new one quiet: the mark, the tags, and the switches that wait for the first start.
 
+use pvepipe_record::settings::held_switches;
 use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
 
 use super::{Step, native, own_mark, placement};
 use crate::model::{Mark, Vm, stack_tag};
-
-/// `onboot` would let a node's reboot start a half-made VM, and `protection` would refuse its own seed.
-pub(crate) const HELD: [&str; 2] = ["onboot", "protection"];
 
 /// `tag_refused` says that the datacenter's policy has just refused the tags.
 pub fn step(record: &Record, vm: &Vm, tag_refused: bool) -> Result<Step, Failure> {
@@ -14,7 +12,7 @@ pub fn step(record: &Record, vm: &Vm, tag_refused: bool) -> Result<Step, Failure
     let mut mark = own_mark(record, vm)?;
     mark.untagged |= tag_refused;
     if vm.is_new(&mark) {
-        for switch in HELD.into_iter().filter(|switch| vm.config.is_on(switch)) {
+        for switch in held_switches().filter(|switch| vm.config.is_on(switch)) {
             step.set(switch, 0);
             hold(&mut mark, switch, true);
         }

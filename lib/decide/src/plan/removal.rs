@@ -30,5 +30,5 @@ pub fn of_vm(vm: &Vm, is_in_ha: bool) -> Step {
     going.push(format!("its {ha_resource}entries in backup and replication jobs"));
     let what = format!("VM {} on {}, with {}", vm.vmid, vm.node, going.join(", "));
     let notes = vm.config.all_disks().into_iter().filter_map(staying).collect();
-    Step { write: None, changes: vec![Change::new(Action::Destroy, "vm").from(what)], notes }
+    Step { changes: vec![Change::new(Action::Destroy, "vm").from(what)], notes, ..Step::default() }
 }

@@ -1,7 +1,8 @@
 //! Delivers cloud-init before a first boot, so that the guest sees exactly one `cidata` drive. After it, only notes.
 
-use pvepipe_record::{Action, Bus, Change, CloudInit, Code, Delivery, Effect, Failure, FirstBoot, Note, Record, Slot};
+use pvepipe_record::{Action, Bus, Change, CloudInit, Code, Delivery, Failure, FirstBoot, Note, Record, Slot};
 
+use super::difference::{Difference, Remedy};
 use super::{Step, native, native_keys, origin, own_mark};
 use crate::model::{Drive, Mark, Props, Storage, Storages, Vm, file_names, storage_of};
 
@@ -59,7 +60,7 @@ pub fn delivery(record: &Record, vm: &Vm) -> Option<Delivery> {
 pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     if !vm.awaits_first_boot(&mark, record) {
-        return Ok(Step { notes: booted_notes(record, vm, &mark), ..Step::default() });
+        return Ok(Step { differences: since_first_boot(record, vm, &mark), ..Step::default() });
     }
     let mut step = native::withdrawal(record, vm);
     let slot = drives(record, vm, medium, &mut step)?;
@@ -195,27 +196,31 @@ fn keep_out_of_boot_order(record: &Record, vm: &Vm, slot: Slot, step: &mut Step)
     }
 }
 
-fn booted_notes(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Note> {
+fn since_first_boot(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Difference> {
     if !origin::first_boot_differs(record, vm, mark) {
         return Vec::new();
     }
-    let (is_native, has_drive) = (record.delivery() == Some(Delivery::Native), native::has_drive(vm));
-    let settings = if is_native && has_drive { native::settings(record) } else { native::addresses(record).collect() };
-    let differing = settings.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value));
-    let mut notes: Vec<_> = differing
-        .map(|(key, value)| {
-            let before = vm.config.get(key).map(|value| native::show(key, value));
-            Note::new(key, "is read only at a first boot").values(before.as_deref(), native::show(key, value))
-        })
-        .collect();
-    if mark.seed.is_none() && !is_native {
-        let note = Note::new("seed", "the VM did not first boot from this record, and keeps its cloud-init identity");
-        let is_k3s = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.k3s_baseline);
-        notes.push(if is_k3s { note.hint(r#"if Ansible prepares your nodes, set baseline = "none""#) } else { note });
-    } else if notes.is_empty() {
-        notes.push(Note::new("seed", "the first-boot content has changed since the VM first booted"));
+    let is_native = record.delivery() == Some(Delivery::Native);
+    let shown_in_config =
+        if is_native && native::has_drive(vm) { native::settings(record) } else { native::addresses(record).collect() };
+    let mut differences = Vec::new();
+    for (key, value) in shown_in_config.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value)) {
+        let has = vm.config.get(key).map(|value| native::show(key, value));
+        let difference = Difference::new(key, "is read only at a first boot", Remedy::Replace);
+        differences.push(difference.values(has.as_deref(), native::show(key, value)));
     }
-    notes.into_iter().map(|note| note.effect(Effect::Replace)).collect()
+    if mark.seed.is_none() && !is_native {
+        let reason = "the VM did not first boot from this record, and keeps its cloud-init identity";
+        let mut difference = Difference::new("seed", reason, Remedy::Replace);
+        if record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.k3s_baseline) {
+            difference = difference.hint(r#"if Ansible prepares your nodes, set baseline = "none""#);
+        }
+        differences.push(difference);
+    } else if differences.is_empty() {
+        let reason = "the first-boot content has changed since the VM first booted";
+        differences.push(Difference::new("seed", reason, Remedy::Replace));
+    }
+    differences
 }
 
 /// The note for a VM whose seed is on a storage that only its node has. It can then neither migrate, nor start where HA
@@ -234,15 +239,15 @@ pub fn has_served(record: &Record) -> bool {
     record.status.first_boot == Some(FirstBoot::Finished) && record.delivery() == Some(Delivery::Iso) && !is_kept
 }
 
-/// Takes the ISO out of its drive, which a running VM allows on any bus.
-pub fn eject(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+/// Takes the ISO out of its drive, which a running VM allows on any bus. `was_in` is where it was when this began.
+pub fn eject(record: &Record, vm: &Vm, was_in: Option<Slot>) -> Result<Step, Failure> {
     own_mark(record, vm)?;
     let mut step = Step::default();
     if let Some((slot, volume)) = attached(record, vm) {
         step.set(slot, "none,media=cdrom");
         step.changes.push(Change::new(Action::Remove, "seed").from(volume));
     } else if let Some((slot, _)) =
-        vm.config.drives().iter().rfind(|(slot, drive)| drive.is_empty_cdrom() && is_ejected_from(record, vm, *slot))
+        vm.config.drives().iter().rfind(|(slot, drive)| drive.is_empty_cdrom() && is_ejected_from(vm, *slot, was_in))
     {
         keep_out_of_boot_order(record, vm, *slot, &mut step);
     }
@@ -250,7 +255,7 @@ pub fn eject(record: &Record, vm: &Vm) -> Result<Step, Failure> {
 }
 
 /// Whether the boot order names this slot only because a seed has just been taken out of it.
-fn is_ejected_from(record: &Record, vm: &Vm, slot: Slot) -> bool {
+fn is_ejected_from(vm: &Vm, slot: Slot, was_in: Option<Slot>) -> bool {
     let is_last = vm.config.boot_order().last() == Some(&slot.to_string());
-    is_last && (record.status.has(Action::Remove) || slot == ON_SCSI)
+    is_last && (was_in == Some(slot) || slot == ON_SCSI)
 }
