@@ -1,45 +1,29 @@
-//! The addresses and MACs that a VM is about to get: whether another VM has one, and whether its gateway is near.
+//! Whether another VM has an address or a MAC that a record's VM is about to get.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::plan::claims::{self, Claim, in_use};
-use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
-use pvepipe_record::{Address, Code, Failure, Record};
+use pvepipe_record::{Code, Failure};
 
-use crate::rehearsal::Rehearsal;
-
-/// Some hosters route that way, usually with a lone address. Elsewhere it is a slip that leaves the guest cut off.
-pub fn warn_of_far_gateways(record: &Record) {
-    for (address, gateway) in record.nics.iter().flat_map(|nic| [nic.v4(), nic.v6()]).flatten() {
-        let (Address::Static(net), Some(gateway)) = (address, gateway) else { continue };
-        let is_link_local = matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
-        if !net.contains(&gateway) && net.prefix_len() < net.max_prefix_len() && !is_link_local {
-            say::warn(
-                &record.label(),
-                format_args!("the gateway {gateway} is outside {}: is that meant?", net.trunc()),
-            );
-        }
-    }
-}
+use crate::findings::Findings;
 
 /// No listing has addresses, so this reads every VM. That is why it is done only when an address is new.
-pub fn check(cluster: &Cluster, rehearsals: &mut [Rehearsal]) -> Result<()> {
+pub fn check(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
     let mut wanted: HashMap<Claim, Vec<usize>> = HashMap::new();
-    for (index, rehearsal) in rehearsals.iter().enumerate() {
-        rehearsal.needs.claims.iter().for_each(|claim| wanted.entry(claim.clone()).or_default().push(index));
+    for (index, findings) in all.iter().enumerate() {
+        findings.claims.iter().for_each(|claim| wanted.entry(claim.clone()).or_default().push(index));
     }
     if wanted.is_empty() {
         return Ok(());
     }
     for (claim, claimants) in &wanted {
         for pair in claimants.windows(2) {
-            let message = format!("the record {} has {claim} too", rehearsals[pair[0]].record.label());
+            let message = format!("the record {} has {claim} too", all[pair[0]].record.label());
             let hint = "give each its own. A clone has its template's address unless its record gives one, or `dhcp`";
-            rehearsals[pair[1]].problems.push(Failure::new(Code::AddressTaken, message).hint(hint));
+            all[pair[1]].problems.push(Failure::new(Code::AddressTaken, message).hint(hint));
         }
     }
 
@@ -53,7 +37,7 @@ pub fn check(cluster: &Cluster, rehearsals: &mut [Rehearsal]) -> Result<()> {
         let Some(holder) = holder? else { continue };
         for claim in in_use(&holder) {
             for &index in wanted.get(&claim).into_iter().flatten() {
-                let Rehearsal { record, problems, .. } = &mut rehearsals[index];
+                let Findings { record, problems, .. } = &mut all[index];
                 if holder.mark_for(record).is_none() {
                     problems.push(claims::taken(&claim, &holder));
                 }

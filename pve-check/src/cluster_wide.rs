@@ -10,7 +10,7 @@ use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Failure, Record};
 use serde::Deserialize;
 
-use crate::rehearsal::Rehearsal;
+use crate::findings::Findings;
 use crate::{addresses, capacity};
 
 /// For each record, what it has that an earlier one has too.
@@ -35,18 +35,18 @@ pub fn clashes(records: &[Record]) -> Vec<Vec<Failure>> {
     records.iter().map(clashes_of).collect()
 }
 
-pub fn check(cluster: &Cluster, rehearsals: &mut [Rehearsal]) {
-    if !rehearsals.iter().any(|rehearsal| rehearsal.needs.writes_anything()) {
+pub fn check(cluster: &Cluster, all: &mut [Findings]) {
+    if !all.iter().any(|findings| findings.has_writes()) {
         return;
     }
-    let is_plan = rehearsals.iter().any(|rehearsal| rehearsal.record.status.dry_run);
+    let is_plan = all.iter().any(|findings| findings.record.status.dry_run);
     let shared = [
         quorum(cluster, is_plan),
-        capacity::check(cluster, rehearsals).err().map(Into::into),
-        addresses::check(cluster, rehearsals).err().map(Into::into),
+        capacity::check(cluster, all).err().map(Into::into),
+        addresses::check(cluster, all).err().map(Into::into),
     ];
-    for rehearsal in rehearsals.iter_mut().filter(|rehearsal| rehearsal.needs.writes_anything()) {
-        rehearsal.problems.extend(shared.iter().flatten().cloned());
+    for findings in all.iter_mut().filter(|findings| findings.has_writes()) {
+        findings.problems.extend(shared.iter().flatten().cloned());
     }
 }
 
@@ -70,10 +70,10 @@ fn quorum(cluster: &Cluster, is_plan: bool) -> Option<Failure> {
 }
 
 /// `named` are the stack and name of every record, chosen or not.
-pub fn warn_of_orphans(cluster: &Cluster, named: &[(String, String)], rehearsals: &[Rehearsal]) {
+pub fn warn_of_orphans(cluster: &Cluster, named: &[(String, String)], all: &[Findings]) {
     let Ok(survey) = cluster.survey(Age::Any) else { return };
     let named: BTreeSet<_> = named.iter().map(|(stack, name)| (stack.as_str(), name.as_str())).collect();
-    let found: BTreeSet<_> = rehearsals.iter().filter_map(|rehearsal| rehearsal.needs.vmid).collect();
+    let found: BTreeSet<_> = all.iter().filter_map(|findings| findings.vmid).collect();
     for stack in named.iter().map(|(stack, _)| *stack).collect::<BTreeSet<_>>() {
         let tag = stack_tag(stack);
         let unnamed = survey.vms().filter(|guest| {

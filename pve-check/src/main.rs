@@ -1,12 +1,16 @@
 mod addresses;
+mod bridges;
 mod capacity;
 mod cluster_wide;
+mod findings;
+mod login;
 mod media;
 mod needs;
-mod privileges;
-mod rehearsal;
+mod outlook;
+mod prediction;
 mod role;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -16,10 +20,16 @@ use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
 use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Code, Failure, Record, RecordError, targets};
+use pvepipe_stages::pipeline::Pipeline;
+use pvepipe_stages::settled;
 
-use crate::rehearsal::{Intent, Rehearsal};
+use crate::findings::Findings;
+use crate::prediction::Intent;
 
 const TOOL: &str = "pve-check";
+
+/// More would only queue at Proxmox, and each holds a VM's config.
+const RECORDS_AT_ONCE: usize = 16;
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-check | pve-clone | pve-vm start
@@ -38,7 +48,7 @@ const ALLOWABLE: [Code; 7] = [
 
 /// Check all records against the cluster, before the first write.
 ///
-/// It works out every write that the later stages would send, and checks the nodes, storages, bridges, templates,
+/// It runs the later stages without sending their writes, and checks the nodes, storages, bridges, templates,
 /// addresses and privileges that those need. All problems are reported at once, and one fails every record.
 #[derive(Parser)]
 #[command(name = TOOL, version, after_help = EXAMPLE)]
@@ -68,6 +78,16 @@ struct Cli {
     common: Common,
 }
 
+impl Cli {
+    fn intent(&self) -> Intent<'_> {
+        if self.replace {
+            Intent::Replace(&self.targets)
+        } else {
+            Intent::Apply { adopt: self.adopt, as_template: self.template }
+        }
+    }
+}
+
 fn main() -> ExitCode {
     let cli: Cli = cli::parse();
     let filter = Filter::new(TOOL, EXAMPLE, &cli.common);
@@ -87,50 +107,81 @@ fn main() -> ExitCode {
 }
 
 fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool) {
-    let intent = match cli.replace {
-        true => Intent::Replace(&cli.targets),
-        false => Intent::Apply { adopt: cli.adopt, as_template: cli.template },
-    };
     let clashes = cluster_wide::clashes(records);
     let stacks_and_names: Vec<_> = records.iter().map(|record| (record.stack().to_owned(), record.label())).collect();
     let mut chosen: Vec<_> = records.iter_mut().zip(clashes).filter(|(record, _)| is_chosen(record)).collect();
-    let mut is_blocked = chosen.iter().any(|(record, _)| record.status.error.is_some());
+    let came_with_an_error = chosen.iter().any(|(record, _)| record.status.error.is_some());
     chosen.retain(|(record, _)| record.status.error.is_none());
     if chosen.is_empty() || cli.print_role {
         return;
     }
 
     let cluster = Cluster::get();
-    rehearsal::read_ahead(cluster, chosen.iter().map(|(record, _)| &**record));
-    let mut rehearsals = parallel_map(chosen, cli.common.jobs.get().min(16), |(record, clashes)| {
-        let mut rehearsal = Rehearsal::run(record, intent);
-        rehearsal.problems.extend(clashes);
-        rehearsal
+    let is_from_here = |record: &Record| record.status.endpoint.as_ref().is_none_or(|at| at == cluster.api.endpoint());
+    if chosen.iter().all(|(record, _)| is_from_here(record)) {
+        cluster.prepare_to_search();
+    }
+    let pipeline = cli.intent().pipeline();
+    let mut all = parallel_map(chosen, cli.common.jobs.get().min(RECORDS_AT_ONCE), |(record, clashes)| {
+        let mut findings = examine(record, cli.intent(), &pipeline);
+        findings.problems.extend(clashes);
+        findings
     });
-    cluster_wide::check(cluster, &mut rehearsals);
+    cluster_wide::check(cluster, &mut all);
     if cli.orphans {
-        cluster_wide::warn_of_orphans(cluster, &stacks_and_names, &rehearsals);
+        cluster_wide::warn_of_orphans(cluster, &stacks_and_names, &all);
     }
 
-    for Rehearsal { record, problems, needs } in &mut rehearsals {
-        let is_taken = problems.iter().any(|problem| problem.code == Code::AddressTaken);
-        let free = needs.claims.iter().filter(|_| !is_taken && !record.status.dry_run);
-        record.status.claims = free.map(ToString::to_string).collect();
+    for findings in &mut all {
+        report_claims(findings);
         let is_allowed = |problem: &mut Failure| cli.allowed.iter().any(|code| code == problem.code.as_str());
-        problems.extract_if(.., is_allowed).for_each(|problem| say::warn(&record.label(), problem));
-        is_blocked |= !problems.is_empty();
+        let allowed: Vec<_> = findings.problems.extract_if(.., is_allowed).collect();
+        // A problem that was waved through may have cut the prediction short.
+        findings.idle_status.take_if(|_| !allowed.is_empty());
+        allowed.iter().for_each(|problem| say::warn(&findings.record.label(), problem));
     }
-    for Rehearsal { record, mut problems, .. } in rehearsals.into_iter().filter(|_| is_blocked) {
-        let mut seen = Vec::new();
-        problems.retain(|problem| {
-            !seen.contains(&problem.message) && {
-                seen.push(problem.message.clone());
-                true
-            }
-        });
-        let blocked = Failure::new(Code::Blocked, "nothing was done, as another record failed preflight");
-        let more = problems.iter().skip(1).map(Into::into).collect();
-        record.status.error =
-            Some(RecordError { more, ..RecordError::new(TOOL, problems.first().unwrap_or(&blocked)) });
+    if came_with_an_error || all.iter().any(|findings| !findings.problems.is_empty()) {
+        all.into_iter().for_each(fail);
+    } else {
+        all.into_iter().for_each(|findings| settle(findings, &pipeline));
     }
+}
+
+fn examine<'a>(record: &'a mut Record, intent: Intent, pipeline: &Pipeline) -> Findings<'a> {
+    record.status.settled = None;
+    let cluster = Cluster::for_record(record);
+    let mut findings = Findings::new(record);
+    if let Some(cluster) = findings.keep_problem(cluster) {
+        prediction::predict(cluster, &mut findings, intent, pipeline);
+        needs::check(cluster, &mut findings);
+    }
+    findings
+}
+
+/// Tells the last stage which addresses to look for once more, just before the first boot.
+fn report_claims(Findings { record, problems, claims, .. }: &mut Findings) {
+    let is_taken = problems.iter().any(|problem| problem.code == Code::AddressTaken);
+    let free = claims.iter().filter(|_| !is_taken && !record.status.dry_run);
+    record.status.claims = free.map(ToString::to_string).collect();
+}
+
+fn fail(Findings { record, mut problems, .. }: Findings) {
+    let mut seen = HashSet::new();
+    problems.retain(|problem| seen.insert(problem.message.clone()));
+    let blocked = Failure::new(Code::Blocked, "nothing was done, as another record failed preflight");
+    let first = RecordError::new(TOOL, problems.first().unwrap_or(&blocked));
+    let more = problems.iter().skip(1).map(Into::into).collect();
+    record.status.error = Some(RecordError { more, ..first });
+}
+
+/// Where the stages have nothing to do, reports what they would have, and lets them pass the record on unread.
+fn settle(Findings { record, idle_status, .. }: Findings, pipeline: &Pipeline) {
+    // With these in its status, the stages would not work on the VM as it was read here.
+    let is_within_other_work = record.status.rolling || record.status.preview.is_some();
+    let Some(idle) = idle_status.filter(|_| !is_within_other_work) else { return };
+    let Some(verdict) = settled::verdict(record, pipeline.iter().map(|stage| stage.command())) else { return };
+    record.status.settled = Some(verdict);
+    record.status.power = idle.power;
+    record.status.first_boot = None;
+    record.status.add_notes(idle.notes);
 }

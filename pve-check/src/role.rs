@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pvepipe_decide::plan::inheritance;
+use pvepipe_decide::plan::privileges::{self, Grant, Privilege};
 use pvepipe_record::{Delivery, Inherited, Record, Transfer};
-
-use crate::privileges::{self, Need};
 
 const USER: &str = "pvepipe@pve";
 
@@ -23,24 +22,20 @@ fn grants(records: &[Record]) -> Grants {
         let mut on_vms = vec!["VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.Options", "VM.Config.Disk"];
         let is_clone = record.template.is_some();
         on_vms.extend(if is_clone { ["VM.Clone", "VM.Migrate"] } else { ["VM.Config.CPU", "VM.Config.HWType"] });
-        on_vms.extend(record.cores.map(|_| "VM.Config.CPU"));
-        on_vms.extend(record.memory_mib.map(|_| "VM.Config.Memory"));
         on_vms.extend((!record.nics.is_empty()).then_some("VM.Config.Network"));
         on_vms.extend(record.delivery().iter().flat_map(|_| ["VM.Config.CDROM", "VM.Config.Cloudinit"]));
         // A clone whose template has no address gets DHCP, even if its record says nothing of cloud-init.
         on_vms.extend(is_clone.then_some("VM.Config.Cloudinit"));
-        let options = record.options.iter().map(|(key, value)| (key.as_str(), value.to_string()));
-        let settings = options.chain(record.cpu.clone().map(|cpu| ("cpu", cpu)));
-        for need in settings.flat_map(|(key, value)| privileges::for_setting(key, &value)) {
-            match need {
-                Need::OnVm(privilege) => on_vms.push(privileges::grantable(privilege)),
-                Need::At(path, privileges::CPU_MODEL) => {
+        for needed in record.settings().flat_map(|(key, value)| privileges::for_setting(key, &value)) {
+            match needed {
+                Grant::OnVm(privilege) => on_vms.push(privilege.name()),
+                Grant::At(path, Privilege::CpuModel) => {
                     grant(path, &["Mapping.Use"]);
                     // Proxmox VE 8 asks for this instead.
                     grant("/nodes".into(), &["Sys.Audit"]);
                 }
-                Need::At(path, privilege) => grant(path, &[privilege]),
-                Need::Root => {}
+                Grant::At(path, privilege) => grant(path, &[privilege.name()]),
+                Grant::Root => {}
             }
         }
         grant("/vms".into(), &on_vms);

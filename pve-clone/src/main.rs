@@ -1,9 +1,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use pvepipe_cluster::Cluster;
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
+use pvepipe_stages::{CloneStage, Stage};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-clone | pve-vm start | jq .status"#;
@@ -24,10 +24,5 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { adopt, common } = cli::parse();
-    Filter::new("pve-clone", EXAMPLE, &common).each(|record| {
-        if record.template.is_some() {
-            Cluster::for_record(record)?.ensure_clone(record, adopt)?;
-        }
-        Ok(())
-    })
+    Filter::new("pve-clone", EXAMPLE, &common).each(|record| CloneStage { adopt }.run(record))
 }

@@ -1,15 +1,9 @@
-mod download;
-mod store;
-mod transfer;
-
 use std::process::ExitCode;
 
 use clap::Parser;
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
-use pvepipe_record::Record;
-
-use crate::store::Store;
+use pvepipe_stages::{ImageStage, Stage};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"node":"pve1","image":{"url":"https://cloud.debian.org/images/cloud/trixie/latest/debian-13-generic-amd64.qcow2"}}' |
@@ -37,11 +31,14 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { always, no_wait, finish, common } = cli::parse();
-    let (store, filter) = (Store::new(always, no_wait), Filter::new("pve-image", EXAMPLE, &common));
-    if !finish {
-        return filter.each(|record| Ok(store.ensure(record)?));
+    let stage = if always { ImageStage::for_all_vms() } else { ImageStage::for_new_vms() };
+    let stage = stage.leave_downloads_running(no_wait);
+    let filter = Filter::new("pve-image", EXAMPLE, &common);
+    if finish {
+        filter
+            .without_retrying()
+            .each(|record| if record.status.download.is_some() { stage.run(record) } else { Ok(()) })
+    } else {
+        filter.each(|record| stage.run(record))
     }
-    let finish =
-        |record: &mut Record| if record.status.download.is_some() { Ok(store.ensure(record)?) } else { Ok(()) };
-    filter.without_retrying().each(finish)
 }

@@ -14,7 +14,7 @@ use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Record};
 
 use crate::liveness::{self, Pulse};
-use crate::reading::{Blamed, blame, read};
+use crate::reading::{Blamed, blame, executor, read};
 
 pub struct Hold {
     pulse: Pulse,
@@ -58,11 +58,10 @@ impl Hold {
         let record = &mut records[index];
         let (mut vm, _) = blame(index, read(record))?;
         self.held.push(index);
-        let taken =
-            Cluster::get().converge(record, &mut vm, &|record, vm| holding::take(record, vm, &self.rights(), seen));
+        let taken = executor().converge(record, &mut vm, &|record, vm| holding::take(record, vm, &self.rights(), seen));
         blame(index, taken)?;
         record.status.holder = Some(self.pulse.holder.token.clone());
-        self.pulse.beat_in(&vm);
+        self.pulse.beat_in(record);
         Ok(())
     }
 
@@ -89,7 +88,7 @@ impl Hold {
     fn release(&self, record: &mut Record, roll: impl Fn(Option<Roll>) -> Option<Roll>) -> Result<()> {
         record.status.holder = None;
         let (mut vm, _) = read(record)?;
-        Cluster::get().converge(record, &mut vm, &|record, vm| holding::let_go(record, vm, &self.rights(), &roll))
+        executor().converge(record, &mut vm, &|record, vm| holding::let_go(record, vm, &self.rights(), &roll))
     }
 }
 

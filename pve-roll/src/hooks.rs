@@ -47,8 +47,8 @@ impl Hooks {
             Objects::new(&output.stdout[..]).flatten().filter_map(|object| Record::from_json(&object).ok()).last();
         let reported = reported.map(|record| record.status).unwrap_or_default();
         record.status.first_boot = reported.first_boot;
-        reported.changes.into_iter().for_each(|change| record.status.add_change(change));
-        reported.notes.into_iter().for_each(|note| record.status.add_note(note));
+        record.status.add_changes(reported.changes);
+        record.status.add_notes(reported.notes);
         match reported.error {
             Some(error) => Err(failed(format!("failed in {}: {}", error.tool, error.problem.message))),
             None if output.status.success() => Ok(()),

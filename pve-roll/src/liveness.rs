@@ -14,6 +14,10 @@ use pvepipe_decide::model::{Holder, Mark, Vm};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::lock;
+use pvepipe_record::Record;
+use pvepipe_stages::execute::Describe;
+
+use crate::reading::executor;
 
 /// This many beats may fail in a row, less one, before the roll counts as dead.
 const BEATS_PER_TIMEOUT: u32 = 4;
@@ -30,8 +34,8 @@ pub struct Pulse {
     pub holder: Holder,
     /// Without the file, a rerun on this machine only has to wait like any other.
     _file: Option<File>,
-    /// The node and VMID of the VM whose mark has the beat.
-    place: Arc<Mutex<Option<(String, u32)>>>,
+    /// The record of the VM whose mark has the beat.
+    place: Arc<Mutex<Option<Record>>>,
 }
 
 impl Pulse {
@@ -46,8 +50,8 @@ impl Pulse {
         Self { holder, _file: file, place }
     }
 
-    pub fn beat_in(&self, vm: &Vm) {
-        *lock(&self.place) = Some((vm.node.clone(), vm.vmid));
+    pub fn beat_in(&self, record: &Record) {
+        *lock(&self.place) = Some(record.clone());
     }
 
     /// For a run whose token is in no mark. Any other leaves its file, by which a rerun knows it for dead.
@@ -58,21 +62,22 @@ impl Pulse {
 }
 
 /// Ends with the program.
-fn keep_beating(own: &Holder, place: &Mutex<Option<(String, u32)>>) {
+fn keep_beating(own: &Holder, place: &Mutex<Option<Record>>) {
     for count in 1..=u32::MAX {
         thread::sleep(Duration::from_secs(own.seconds.into()) / BEATS_PER_TIMEOUT);
-        let Some((node, vmid)) = lock(place).clone() else { continue };
+        let Some(mut record) = lock(place).clone() else { continue };
         // A beat fails while a task has the VM, and then the task is the sign of life.
-        let _ = beat(&node, vmid, Holder { beat: count, ..own.clone() });
+        let _ = beat(&mut record, Holder { beat: count, ..own.clone() });
     }
 }
 
-fn beat(node: &str, vmid: u32, holder: Holder) -> Result<()> {
-    let cluster = Cluster::get();
-    let Some(vm) = cluster.read(node, vmid)? else { return Ok(()) };
+fn beat(record: &mut Record, holder: Holder) -> Result<()> {
+    let (Some(node), Some(vmid)) = (&record.status.node, record.status.vmid) else { return Ok(()) };
+    let Some(vm) = Cluster::get().read(node, vmid)? else { return Ok(()) };
     let is_ours = |mark: &Mark| mark.holder.as_ref().is_some_and(|has| has.token == holder.token);
     let Some(mark) = vm.mark()?.filter(is_ours) else { return Ok(()) };
-    cluster.describe_once(&vm, &Mark { holder: Some(holder), ..mark }.written_below(vm.description()))
+    let description = Mark { holder: Some(holder), ..mark }.written_below(vm.description());
+    executor().perform(record, Describe { vm: &vm, description })
 }
 
 /// `None` if the holder did not run on this machine.

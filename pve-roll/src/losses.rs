@@ -3,11 +3,11 @@
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, Vm};
 use pvepipe_decide::plan::retiring::{self, Outgoing, Stamps};
-use pvepipe_proxmox::{Complaint, Result};
 use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::{Complaint, Result};
 use pvepipe_record::{Note, Record};
 
-use crate::reading::read;
+use crate::reading::{executor, read};
 
 pub fn stamps(vm: &Vm, volumes: &[Outgoing]) -> Result<Stamps> {
     Cluster::get().stamps(vm, &Vec::from_iter(volumes.iter().map(|outgoing| outgoing.drive.volume())))
@@ -48,7 +48,7 @@ fn sift(
 
 /// For a VM that has passed its gate.
 pub fn free(record: &mut Record) -> Result<()> {
-    let (cluster, (mut vm, mark)) = (Cluster::get(), read(record)?);
+    let (mut vm, mark) = read(record)?;
     let mut doomed = Vec::new();
     for outgoing in doomed_of_the_detached(record, &vm, &mark, Age::fresh())? {
         if record.status.accepts(outgoing.drive.volume()) {
@@ -57,12 +57,12 @@ pub fn free(record: &mut Record) -> Result<()> {
             record.status.add_note(outgoing.stays(&vm, "the plan that was confirmed did not have it"));
         }
     }
-    match cluster.converge(record, &mut vm, &|record, vm| retiring::free(record, vm, &doomed, false)) {
+    match executor().converge(record, &mut vm, &|record, vm| retiring::free(record, vm, &doomed, false)) {
         Err(error) if error.is(Complaint::VolumeInUse) => {
             let message = format!("a snapshot needs {}, so it stays, detached", doomed.join(" or "));
             record.status.add_note(Note::new("vm", message));
-            cluster.reread(&mut vm)?;
-            cluster.converge(record, &mut vm, &|record, vm| retiring::free(record, vm, &doomed, true))
+            Cluster::get().reread(&mut vm)?;
+            executor().converge(record, &mut vm, &|record, vm| retiring::free(record, vm, &doomed, true))
         }
         other => other,
     }

@@ -1,11 +1,12 @@
 //! Reads the records' VMs, and says which record a failure is about.
 
-use pvepipe_cluster::Cluster;
+use pvepipe_cluster::{Cluster, status};
 use pvepipe_decide::model::{Mark, Vm};
 use pvepipe_decide::plan::own_mark;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Failure, Record};
+use pvepipe_stages::execute::Executor;
 
 /// A failure, with the index of the record that it is about.
 pub type Blamed<T> = std::result::Result<T, (usize, Failure)>;
@@ -14,12 +15,16 @@ pub fn blame<T, E: Into<Failure>>(index: usize, result: std::result::Result<T, E
     result.map_err(|error| (index, error.into()))
 }
 
+pub fn executor() -> Executor<'static> {
+    Executor::new(Cluster::get())
+}
+
 /// Reads a record's VM as it is now.
 pub fn read(record: &mut Record) -> Result<(Vm, Mark)> {
     let cluster = Cluster::for_record(record)?;
     let mut vm = cluster.locate(record)?;
     cluster.read_power(&mut vm)?;
-    Cluster::report(record, &vm);
+    status::update(record, &vm);
     let mark = own_mark(record, &vm)?;
     Ok((vm, mark))
 }

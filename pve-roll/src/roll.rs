@@ -11,7 +11,7 @@ use crate::choose::{Candidate, choose};
 use crate::hold::{self, Hold};
 use crate::hooks::Hooks;
 use crate::losses;
-use crate::reading::{Blamed, blame, read, read_all};
+use crate::reading::{Blamed, blame, executor, read, read_all};
 
 pub struct Rollout<'a> {
     pub kind: RollKind,
@@ -176,7 +176,7 @@ impl Rollout<'_> {
             let (record, (vm, mark)) = (&mut records[index], &vms[index]);
             record.status.add_change(self.clearing());
             let freed = blame(index, self.put_at_stake(record, vm, mark, false))?;
-            freed.iter().for_each(|outgoing| record.status.add_change(outgoing.removal()));
+            record.status.add_changes(freed.iter().map(Outgoing::removal));
         }
         Ok(())
     }
@@ -199,10 +199,10 @@ impl Rollout<'_> {
         }
         let freed = self.put_at_stake(record, vm, mark, starts_over)?;
         let changes = rebuilt.status.changes.into_iter().chain(freed.iter().map(Outgoing::removal));
-        changes.for_each(|change| record.status.add_change(change));
+        record.status.add_changes(changes);
         let size = roll::root_size_note(record, vm, mark)?.filter(|_| starts_over);
         let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?);
-        notes.for_each(|note| record.status.add_note(note));
+        record.status.add_notes(notes);
         Ok(())
     }
 
@@ -251,6 +251,6 @@ impl Rollout<'_> {
 
     pub fn advance(&self, record: &mut Record, step: Option<RollStep>) -> Result<()> {
         let (mut vm, _) = read(record)?;
-        Cluster::get().converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, step))
+        executor().converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, step))
     }
 }

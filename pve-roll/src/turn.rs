@@ -11,7 +11,7 @@ use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Failure, Record};
 
-use crate::reading::{Blamed, blame, read, read_all};
+use crate::reading::{Blamed, blame, executor, read, read_all};
 use crate::roll::Rollout;
 use crate::{hooks, losses};
 
@@ -101,7 +101,8 @@ impl Rollout<'_> {
 
     /// Runs the command, unless it has been through already, and leaves the VM running.
     fn rebuild(&self, record: &mut Record, starts_over: bool) -> Result<()> {
-        let (cluster, (mut vm, mark)) = (Cluster::get(), read(record)?);
+        let executor = executor();
+        let (mut vm, mark) = read(record)?;
         if starts_over {
             // The hook may have taken long.
             self.check(record, &vm, &mark)?;
@@ -110,7 +111,7 @@ impl Rollout<'_> {
                 RollKind::Restart => Vec::new(),
             };
             let stamps = losses::stamps(&vm, &renewed)?;
-            cluster.converge(record, &mut vm, &|record, vm| {
+            executor.converge(record, &mut vm, &|record, vm| {
                 roll::take_down(record, vm, self.kind, mark.rebuilds, &stamps)
             })?;
         }
@@ -122,10 +123,10 @@ impl Rollout<'_> {
             if self.kind == RollKind::Replace {
                 first_start::check_ready(record, &vm, &mark)?;
             }
-            cluster
+            executor
                 .converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, Some(RollStep::Up)))?;
         }
-        cluster.start(record, &mut vm, Age::fresh())
+        pvepipe_stages::start(&executor, record, &mut vm, Age::fresh())
     }
 
     fn gate(&self, record: &mut Record) -> Result<()> {

@@ -1,13 +1,9 @@
-mod deliver;
-mod eject;
-mod leftovers;
-mod snippets;
-
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
+use pvepipe_stages::{EjectStage, SeedStage, Stage, UntieStage};
 
 const EXAMPLE: &str = r##"Example:
   echo '{"name":"web2","node":"pve1","template":9000,"cloud_init":{"user_data":"#cloud-config\npackages: [nginx]"}}' |
@@ -38,14 +34,10 @@ enum Verb {
 
 fn main() -> ExitCode {
     let Cli { verb, common } = cli::parse();
-    match verb {
-        None => Filter::new("pve-seed", EXAMPLE, &common).each(|record| Ok(deliver::deliver(record)?)),
-        Some(Verb::Eject { after_first_boot }) => Filter::new("pve-seed eject", EXAMPLE, &common).each(|record| {
-            if after_first_boot {
-                eject::eject_if_served(record);
-                return Ok(());
-            }
-            Ok(eject::eject(record)?)
-        }),
-    }
+    let (tool, stage): (_, &dyn Stage) = match verb {
+        None => ("pve-seed", &SeedStage),
+        Some(Verb::Eject { after_first_boot: false }) => ("pve-seed eject", &EjectStage),
+        Some(Verb::Eject { after_first_boot: true }) => ("pve-seed eject", &UntieStage),
+    };
+    Filter::new(tool, EXAMPLE, &common).each(|record| stage.run(record))
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use pvepipe_cluster::{Cluster, Guest};
+use pvepipe_cluster::{Cluster, Guest, status};
 use pvepipe_filter::cli::Common;
 use pvepipe_filter::{EXIT_FAILED, print_line, say};
 use pvepipe_proxmox::Result;
@@ -77,6 +77,6 @@ fn read(cluster: &Cluster, guest: &Guest, selection: &Selection) -> Result<Optio
         && selection.stack.as_ref().is_none_or(|stack| stack == record.stack())
         && (selection.names.is_empty() || selection.names.contains(&record.label()));
     Cluster::for_record(&mut record)?;
-    Cluster::report(&mut record, &vm);
+    status::update(&mut record, &vm);
     Ok(is_wanted.then_some(record))
 }

@@ -1,13 +1,12 @@
 mod describe;
 mod list;
-mod verbs;
 
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use pvepipe_cluster::SHUTDOWN_SECONDS;
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
+use pvepipe_stages::{DestroyStage, EnsureStage, SHUTDOWN_SECONDS, Stage, StartStage, StopStage, TemplateStage};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000,"cores":4}' | pve-clone | pve-vm ensure | pve-vm start
@@ -56,17 +55,13 @@ struct Shutdown {
 
 fn main() -> ExitCode {
     let Cli { verb, common } = cli::parse();
-    let filter = |tool| Filter::new(tool, EXAMPLE, &common);
+    let run = |tool, stage: &dyn Stage| Filter::new(tool, EXAMPLE, &common).each(|record| stage.run(record));
     match verb {
-        Verb::Ensure { adopt } => filter("pve-vm ensure").each(|record| Ok(verbs::ensure(record, adopt)?)),
-        Verb::Start { first_boot_only } => {
-            filter("pve-vm start").each(|record| Ok(verbs::start(record, first_boot_only)?))
-        }
-        Verb::Stop(Shutdown { seconds }) => filter("pve-vm stop").each(|record| Ok(verbs::stop(record, seconds)?)),
-        Verb::Template => filter("pve-vm template").each(|record| Ok(verbs::template(record)?)),
-        Verb::Destroy(Shutdown { seconds }) => {
-            filter("pve-vm destroy").each(|record| Ok(verbs::destroy(record, seconds)?))
-        }
+        Verb::Ensure { adopt } => run("pve-vm ensure", &EnsureStage { adopt }),
+        Verb::Start { first_boot_only } => run("pve-vm start", &StartStage { first_boot_only }),
+        Verb::Stop(Shutdown { seconds }) => run("pve-vm stop", &StopStage { seconds }),
+        Verb::Template => run("pve-vm template", &TemplateStage),
+        Verb::Destroy(Shutdown { seconds }) => run("pve-vm destroy", &DestroyStage { shutdown_seconds: seconds }),
         Verb::List(selection) => list::run(&selection, &common),
     }
 }

@@ -4,6 +4,8 @@
 # plan and apply.
 converge() {
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
+  local -x PVEPIPE_RUN
+  draw_run
   preflight_for_apply |
     begin_images |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |

@@ -14,6 +14,13 @@ preflight_for_apply() {
   preflight "${adopt[@]}" ${owns_stack:+--orphans} $as_template
 }
 
+# Within one run, the stages pass on unread a record for which preflight has found nothing to do. With -save, each stage
+# reads for itself, so that its file shows its own findings.
+draw_run() {
+  PVEPIPE_RUN=
+  [[ -n $save_dir ]] || PVEPIPE_RUN=$$.$RANDOM.$RANDOM
+}
+
 # VMs are made while their image arrives. Saved stages run one after another, and a dry run downloads nothing.
 overlaps_images() {
   [[ -z $save_dir$dry_run ]]
@@ -30,7 +37,13 @@ finish_images() {
 start_or_convert() {
   local last=(stage start pve-vm start --first-boot-only "${common[@]}")
   [[ $last_stage != template ]] || last=(stage template pve-vm template "${common[@]}")
-  if [[ -n ${before_start[0]-} ]]; then stage before-start "${before_start[@]}" | "${last[@]}"; else "${last[@]}"; fi
+  if [[ -n ${before_start[0]-} ]]; then
+    # Preflight cannot know what the flow's own stage does to a VM.
+    PVEPIPE_RUN=
+    stage before-start "${before_start[@]}" | "${last[@]}"
+  else
+    "${last[@]}"
+  fi
 }
 
 # A seed on unshared storage ties its VM to the node, so it goes once this run has seen the first boot finish.

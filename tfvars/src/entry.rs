@@ -8,4 +8,3 @@ pub struct Entry {
     pub line: usize,
     pub value: Result<Value, String>,
 }
-

@@ -8,8 +8,8 @@ use hcl_edit::template::{Element, HeredocTemplate, Template};
 use serde_json::{Map, Value};
 
 use crate::convert::{number, to_number, to_text};
-use crate::heredoc::{shield, unshield};
 use crate::entry::Entry;
+use crate::heredoc::{shield, unshield};
 use crate::text::{Flaw, line_at};
 
 /// The parser's time grows with the square of a map's size.

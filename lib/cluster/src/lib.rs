@@ -1,26 +1,19 @@
-//! Carries out on a cluster what `pvepipe-decide` decides: read, plan, write with the digest of that read, and look
-//! again whenever the outcome is in doubt.
+//! Reads a cluster: what is on it, and which VM is a record's. Nothing here writes.
 
 mod agent;
 mod borrowers;
 mod claims;
-mod cloning;
-mod converge;
-mod create;
-mod destroy;
 mod images;
 mod inheritance;
 mod loose;
 mod permissions;
-mod power;
-mod quorum;
 mod read;
 mod replication;
 mod search;
-mod status;
+pub mod status;
 mod storage;
 mod survey;
-mod template;
+mod templates;
 mod version;
 
 use std::process;
@@ -28,16 +21,15 @@ use std::sync::LazyLock;
 
 use pvepipe_decide::model::{Mark, Storages, Vm};
 use pvepipe_filter::{EXIT_USAGE, say};
-use pvepipe_proxmox::shared::{Memo, Limiter};
+use pvepipe_proxmox::shared::{Limiter, Memo};
 use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
-pub use cloning::scratch_for;
 pub use images::{Stock, own_copy};
 pub use permissions::{Permissions, role};
-pub use power::SHUTDOWN_SECONDS;
+pub use read::locked;
+pub use replication::Job;
 pub use search::{Found, Search, not_ours};
-pub use status::note_warnings;
 pub use storage::File;
 pub use survey::{Guest, Node, Survey};
 

@@ -72,7 +72,7 @@ impl Cluster {
 
     /// Reads until no task is making, moving or removing the VM, or until `is_known` says that it is of no interest.
     /// A locked VM is neither present nor absent.
-    pub(crate) fn read_settled(&self, node: &str, vmid: u32, is_known: impl Fn(&Vm) -> bool) -> Result<Option<Vm>> {
+    pub fn read_settled(&self, node: &str, vmid: u32, is_known: impl Fn(&Vm) -> bool) -> Result<Option<Vm>> {
         let (mut node, mut tries, mut said) = (node.to_owned(), self.tries(), false);
         loop {
             match self.read(&node, vmid)? {
@@ -99,7 +99,7 @@ impl Cluster {
     }
 
     /// Reads the config again, where nothing has happened that would start or stop the VM.
-    pub(crate) fn reread_config(&self, vm: &mut Vm) -> Result<()> {
+    pub fn reread_config(&self, vm: &mut Vm) -> Result<()> {
         let power = vm.power;
         self.reread(vm)?;
         vm.power = power;
@@ -107,7 +107,7 @@ impl Cluster {
     }
 
     /// Whether the VM runs, which is read only if it is not known.
-    pub(crate) fn power(&self, vm: &mut Vm) -> Result<Power> {
+    pub fn power(&self, vm: &mut Vm) -> Result<Power> {
         vm.power.map_or_else(|| self.read_power(vm), Ok)
     }
 
@@ -127,7 +127,7 @@ impl Cluster {
         Ok(if runtime.status == "stopped" { Power::Stopped } else { Power::Running })
     }
 
-    pub(crate) fn let_tasks_finish(&self, vm: &Vm) -> Result<()> {
+    pub fn let_tasks_finish(&self, vm: &Vm) -> Result<()> {
         self.api.let_finish(&vm.node, &vm.vmid.to_string()).map(drop)
     }
 
@@ -137,7 +137,7 @@ impl Cluster {
     }
 }
 
-pub(crate) fn locked(vm: &Vm) -> Error {
+pub fn locked(vm: &Vm) -> Error {
     let (Vm { node, vmid, .. }, lock) = (vm, vm.config.lock().unwrap_or_default());
     if vm.busy_lock().is_none() {
         return Failure::new(Code::Locked, format!("VM {vmid} is hibernated")).hint("resume it first").into();

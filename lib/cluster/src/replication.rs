@@ -8,7 +8,7 @@ use crate::Cluster;
 use crate::loose::Loose;
 
 #[derive(Clone, Deserialize)]
-pub(crate) struct Job {
+pub struct Job {
     pub id: String,
     /// The node that holds the replicas.
     pub target: String,
@@ -16,7 +16,7 @@ pub(crate) struct Job {
 }
 
 impl Cluster {
-    pub(crate) fn replication_jobs(&self, vmid: u32) -> Result<Vec<Job>> {
+    pub fn replication_jobs(&self, vmid: u32) -> Result<Vec<Job>> {
         let all = self.replication.get((), Age::Any, || self.api.get("/cluster/replication", &[]))?;
         Ok(all.iter().filter(|job| job.guest.number() == Some(vmid)).cloned().collect())
     }

@@ -7,7 +7,7 @@ use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, join};
 use pvepipe_record::{Code, Delivery, Failure, Phase, Record};
 
-use crate::{Cluster, Guest, Survey};
+use crate::{Cluster, Guest, Survey, status};
 
 pub enum Found {
     Ours(Vm),
@@ -101,7 +101,7 @@ impl Cluster {
     }
 
     /// Searches a survey that is at hand, and a newer one before it gives up.
-    pub(crate) fn search_to_be_sure(&self, record: &Record) -> Result<Search> {
+    pub fn search_to_be_sure(&self, record: &Record) -> Result<Search> {
         let now = Age::fresh();
         match self.search(record, Age::Any)? {
             search @ Search { found: Found::Ours(_), .. } => Ok(search),
@@ -140,7 +140,7 @@ impl Cluster {
                 }
             },
         };
-        Self::report(record, &vm);
+        status::update(record, &vm);
         Ok(vm)
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use pvepipe_decide::model::{Config, Vm};
-use pvepipe_proxmox::{Outcome, Result};
+use pvepipe_proxmox::Result;
 use pvepipe_record::{Code, Note, Phase, Record};
 
 use crate::Cluster;
 
 impl Cluster {
     /// The VM that `status` points at, if that is still the record's, or what a dry run has made of it.
-    pub(crate) fn hinted(&self, record: &Record, to_configure: bool) -> Result<Option<Vm>> {
+    pub fn hinted(&self, record: &Record, to_configure: bool) -> Result<Option<Vm>> {
         let status = &record.status;
         let (Some(node), Some(vmid), Some(_)) = (&status.node, status.vmid, status.phase) else { return Ok(None) };
         if let Some(current) = status.preview.clone().filter(|_| status.dry_run) {
@@ -24,43 +24,37 @@ impl Cluster {
         };
         Ok(vm.filter(|vm| !vm.is_in_flux() && vm.mark_for(record).is_some_and(|mark| !mark.spare)))
     }
-
-    /// Whether a roll has the VM, and this is not its command. Then the VM is reported and left alone.
-    pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
-        let roll =
-            vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling).and_then(|mark| mark.roll);
-        if let Some(roll) = roll {
-            let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
-            record.status.add_note(note.hint(format!("run {} again", roll.kind)).code(Note::UNFINISHED_ROLL));
-        }
-        roll.is_some()
-    }
-
-    /// Tells later stages where the VM is.
-    pub fn report(record: &mut Record, vm: &Vm) {
-        let mark = vm.mark_for(record);
-        let status = &mut record.status;
-        (status.vmid, status.node, status.power) = (Some(vm.vmid), Some(vm.node.clone()), vm.power.or(status.power));
-        status.phase = mark.as_ref().map(|mark| mark.phase);
-        // A VM that is only planned has no identity yet.
-        status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
-    }
 }
 
-/// A task that ends with warnings has succeeded, so its warnings would otherwise stay in its log.
-pub fn note_warnings(record: &mut Record, setting: &str, outcome: &Outcome) {
-    for warning in &outcome.warnings {
-        record.status.add_note(Note::new(setting, format!("Proxmox warns: {warning}")));
-    }
+/// Whether a roll has the VM, and this is not its command. Then the VM is reported and left alone.
+pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
+    let mark = vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling);
+    let Some(roll) = mark.and_then(|mark| mark.roll) else { return false };
+    let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
+    record.status.add_note(note.hint(format!("run {} again", roll.kind)).code(Note::UNFINISHED_ROLL));
+    true
+}
+
+/// Tells later stages where the VM is.
+pub fn update(record: &mut Record, vm: &Vm) {
+    let mark = vm.mark_for(record);
+    let status = &mut record.status;
+    status.vmid = Some(vm.vmid);
+    status.node = Some(vm.node.clone());
+    status.power = vm.power.or(status.power);
+    status.phase = mark.as_ref().map(|mark| mark.phase);
+    // A VM that is only planned has no identity yet.
+    status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
 }
 
 /// Pending values travel in a preview under keys that no setting has.
 const PENDING: &str = "pending:";
 
-pub(crate) fn to_preview(vm: &Vm) -> BTreeMap<String, String> {
+/// In a dry run, makes later stages work on this config, and not on the one that Proxmox has.
+pub fn set_preview(record: &mut Record, vm: &Vm) {
     let pending =
         vm.config.pending.iter().map(|(key, value)| (format!("{PENDING}{key}"), value.clone().unwrap_or_default()));
-    vm.config.current.clone().into_iter().chain(pending).collect()
+    record.status.preview = Some(vm.config.current.clone().into_iter().chain(pending).collect());
 }
 
 fn from_preview(node: &str, vmid: u32, preview: BTreeMap<String, String>, record: &Record) -> Vm {

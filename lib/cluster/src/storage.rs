@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
+use pvepipe_decide::model::{Storage, Storages, Vm, storage_of};
 use pvepipe_decide::plan::retiring::Stamps;
 use pvepipe_decide::plan::seed;
+use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Permit, parallel_map};
-use pvepipe_proxmox::{Method, Params, Result, Retry, Upload, segment};
-use pvepipe_record::{Action, Change, Code, Note, Record, short_hash};
+use pvepipe_record::{Record, short_hash};
 use serde::Deserialize;
 
+use crate::Cluster;
 use crate::loose::Loose;
-use crate::{Cluster, Guest};
 
 const UPLOAD: &str = "Datastore.AllocateTemplate";
 
@@ -87,6 +87,12 @@ impl Cluster {
         Ok(self.limiter.take(keys))
     }
 
+    /// For a storage whose own lock has timed out: it gets one task fewer at once from now on.
+    pub fn go_easier_on(&self, node: &str, storage: &str) -> Result<()> {
+        self.limiter.narrow(&self.storage_key(node, storage)?);
+        Ok(())
+    }
+
     pub fn files(&self, node: &str, storage: &str, content: &str, age: Age) -> Result<Arc<Vec<File>>> {
         self.files.get(format!("{node}/{storage}/{content}"), age, || self.list(node, storage, &[("content", content)]))
     }
@@ -132,69 +138,13 @@ impl Cluster {
         parallel_map(listing.online_nodes(), 8, |node| self.api.let_finish(node, "").map(drop)).into_iter().collect()
     }
 
-    /// Uploads a file under a name from `name`, which must never give one twice, and gives its volume.
-    pub fn upload(&self, node: &str, storage: &str, upload: Upload, name: impl Fn() -> String) -> Result<String> {
-        let (mut file_name, mut tries) = (upload.file_name.to_owned(), self.tries());
-        loop {
-            let volume = format!("{storage}:{}/{file_name}", upload.content);
-            let Err(error) = self.api.upload(node, storage, &Upload { file_name: &file_name, ..upload }) else {
-                return Ok(volume);
-            };
-            let is_lost = error.retry == Retry::Lost;
-            if is_lost || error.failure.code == Code::Forbidden {
-                self.require_upload_privilege(storage)?;
-            }
-            tries.again(error)?;
-            if is_lost {
-                self.let_uploads_finish()?;
-                let files = self.files(node, storage, upload.content, Age::fresh())?;
-                if files.iter().any(|file| file.volume == volume && file.size == Some(upload.source.size())) {
-                    return Ok(volume);
-                }
-            }
-            file_name = name();
-        }
-    }
-
     /// Proxmox refuses an upload on its headers and hangs up, so the sender of a large file sees only a broken pipe.
-    fn require_upload_privilege(&self, storage: &str) -> Result<()> {
-        let (path, permissions) = (format!("/storage/{storage}"), self.permissions()?);
+    pub fn require_upload_privilege(&self, storage: &str) -> Result<()> {
+        let path = format!("/storage/{storage}");
+        let permissions = self.permissions()?;
         if permissions.has(&path, UPLOAD) {
             return Ok(());
         }
         Err(permissions.refusal(self.api.principal(), &path, &[UPLOAD]).into())
-    }
-
-    /// Removes one of the record's own seeds, which its VM no longer has attached. A VM cannot start without an ISO that
-    /// it names, and a clone or a restored backup of ours names our seed.
-    pub fn remove_seed(&self, record: &mut Record, node: &str, volume: &str) -> Result<()> {
-        let storage = storage_of(volume);
-        let survey = self.survey(Age::Any)?;
-        let is_shared = self.storages(node)?.is_shared(storage);
-        if let Some(Guest { vmid, node, .. }) = survey.vms().find(|guest| is_shared && !survey.is_online(&guest.node)) {
-            let note = Note::new("seed", format!("{volume} stays, as VM {vmid} on the offline {node} may use it"));
-            record.status.add_note(note.hint(format!("run this again when {node} is back")));
-            return Ok(());
-        }
-        let borrowers = self.borrowers(node, volume, Age::Any)?;
-        if let Some(vmid) = borrowers.into_iter().find(|vmid| !file_names::is_seed_for(record, *vmid, volume)) {
-            record.status.add_note(Note::new("seed", format!("{volume} stays, as VM {vmid} uses it")));
-            return Ok(());
-        }
-        if !record.status.dry_run {
-            self.remove_volume(node, volume)?;
-        }
-        record.status.add_change(Change::new(Action::Remove, "seed").from(volume));
-        Ok(())
-    }
-
-    /// Removing what is missing succeeds, so this is safe to repeat.
-    pub fn remove_volume(&self, node: &str, volume: &str) -> Result<()> {
-        let path = format!("/nodes/{node}/storage/{}/content/{}", storage_of(volume), segment(volume));
-        let mut tries = self.tries();
-        while let Err(error) = self.api.run(Method::DELETE, &path, &Params::new()) {
-            tries.again(error)?;
-        }
-        Ok(())
     }
 }

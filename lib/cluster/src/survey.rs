@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pvepipe_decide::model::{spelling, stack_tag};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, read_ahead, parallel_map};
+use pvepipe_proxmox::shared::{Age, parallel_map, read_ahead};
 use pvepipe_record::{Code, Failure, Power, suggestion};
 use serde::Deserialize;
 
@@ -107,7 +107,7 @@ impl Survey {
         self.nodes.get(node).is_some_and(|node| node.online)
     }
 
-    pub(crate) fn online_nodes(&self) -> impl Iterator<Item = &str> {
+    pub fn online_nodes(&self) -> impl Iterator<Item = &str> {
         self.nodes.keys().map(String::as_str).filter(|node| self.is_online(node))
     }
 

@@ -126,8 +126,7 @@ impl Api {
 
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
         let known = self.answered.load(Relaxed);
-        let backoff =
-            Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
+        let backoff = Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
         loop {
             if let Some(error) = self.fatal_error.get() {
                 return Err(error.clone());

@@ -57,9 +57,12 @@ impl Complaint {
             Self::AboutVmFile => has("/qemu-server/"),
             Self::TimedOut => has("got timeout"),
             Self::NotPermitted => has_any(&["Permission check failed", "only root can"]),
-            Self::NoSpace => {
-                has_any(&["No space left on device", "out of space", "Insufficient free space", "Cannot create new thin"])
-            }
+            Self::NoSpace => has_any(&[
+                "No space left on device",
+                "out of space",
+                "Insufficient free space",
+                "Cannot create new thin",
+            ]),
             Self::Protected => has("protection mode enabled"),
             Self::TagRefused => has("for modifying tag"),
             Self::StackTagRefused => Self::TagRefused.is_in(message) && has("pvepipe-"),

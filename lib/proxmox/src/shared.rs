@@ -126,7 +126,8 @@ impl Limiter {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let keys = std::mem::take(&mut self.keys);
-        self.limiter.admit_after(|queue| keys.into_iter().for_each(|key| queue.keys.entry(key).or_default().taken -= 1));
+        self.limiter
+            .admit_after(|queue| keys.into_iter().for_each(|key| queue.keys.entry(key).or_default().taken -= 1));
     }
 }
 

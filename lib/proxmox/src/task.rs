@@ -90,6 +90,7 @@ impl Api {
     }
 
     /// Sends a write, and waits for its task if it started one.
+    #[expect(clippy::disallowed_methods, reason = "it is one of them itself")]
     pub fn run(&self, method: Method, path: &str, params: &Params) -> Result<Outcome> {
         self.run_in(None, method, path, params)
     }

@@ -81,6 +81,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// The status for side work that is not reported. It is empty, but as dry as this one.
+    pub fn afresh(&self) -> Self {
+        Self { dry_run: self.dry_run, ..Self::default() }
+    }
+
     pub fn add_change(&mut self, change: Change) {
         if !self.changes.contains(&change) {
             self.changes.push(change);

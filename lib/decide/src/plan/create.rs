@@ -6,7 +6,7 @@ use pvepipe_record::settings::held_switches;
 use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Power, Record};
 
 use super::clone_route::Route;
-use super::{Write, ownership, disks, placement, predict_all, settings};
+use super::{Write, disks, ownership, placement, predict_all, settings};
 use crate::model::{Config, Mark, Vm};
 
 #[derive(Clone, Debug)]

@@ -22,11 +22,24 @@ pub enum Remedy {
     Replace,
     /// `replace` does not take the VM for this difference, unless it is told to.
     ReplaceByName(String),
-    Start { stack: String, name: String },
-    MoveDisk { node: String, vmid: u32, slot: Slot, storage: String },
-    JoinPool { vmid: u32, pool: String },
+    Start {
+        stack: String,
+        name: String,
+    },
+    MoveDisk {
+        node: String,
+        vmid: u32,
+        slot: Slot,
+        storage: String,
+    },
+    JoinPool {
+        vmid: u32,
+        pool: String,
+    },
     /// The record should follow the disk, which is never shrunk.
-    RaiseRecordSize { gib: u64 },
+    RaiseRecordSize {
+        gib: u64,
+    },
     /// An edit of the record, or of the VM in Proxmox.
     ByHand,
 }

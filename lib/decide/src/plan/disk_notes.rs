@@ -57,7 +57,8 @@ fn serial(placed: &Placed, drive: &Drive) -> Option<Difference> {
 
 /// Only a first boot formats and mounts a disk.
 fn unmounted(record: &Record, placed: &Placed) -> Option<Difference> {
-    const BY_HAND: &str = "replace the VM, or stop what uses that path, copy its files and then mount; one VM at a time";
+    const BY_HAND: &str =
+        "replace the VM, or stop what uses that path, copy its files and then mount; one VM at a time";
     let reason = match (&placed.disk.mount, &placed.disk.when_added) {
         (Some(mount), _) => format!("is attached, but nothing formats it or mounts it over {}", mount.path),
         (None, Some(_)) => "is attached, but nothing formats or mounts it".into(),

@@ -18,7 +18,9 @@ pub fn of_setting(vm: &Vm, key: &str, value: &str) -> Effect {
     let hot = match (key, key.parse::<Slot>()) {
         // The balloon can change its size, but the device cannot come or go.
         ("balloon", _) => (vm.config.in_force("balloon") == Some("0")) == (value == "0"),
-        ("hotplug", _) => !["memory", "cpu"].iter().any(|feature| value.contains(feature) || features.contains(feature)),
+        ("hotplug", _) => {
+            !["memory", "cpu"].iter().any(|feature| value.contains(feature) || features.contains(feature))
+        }
         (_, Ok(slot)) => features.contains("disk") && matches!(slot.bus, Bus::Scsi | Bus::Virtio),
         _ => match settings::find(key).map(|setting| setting.hotplug) {
             Some(Hotplug::Always) => true,

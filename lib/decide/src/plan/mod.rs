@@ -1,10 +1,9 @@
 //! Planners. Each looks at a record and a VM, and gives the next write, or none when only notes remain.
 
 mod astray;
-pub mod ownership;
-pub mod create;
 pub mod claims;
 pub mod clone_route;
+pub mod create;
 pub mod difference;
 mod disk_notes;
 pub mod disks;
@@ -20,6 +19,7 @@ pub mod needs;
 mod nics;
 pub mod origin;
 pub mod outlook;
+pub mod ownership;
 mod placement;
 pub mod privileges;
 pub mod removal;

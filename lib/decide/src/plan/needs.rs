@@ -21,13 +21,18 @@ pub enum Need {
     DiskSpace(String, u64),
     /// A storage that is not full.
     FileSpace(String),
-    Bridge { name: String, vlan: Option<String> },
+    Bridge {
+        name: String,
+        vlan: Option<String>,
+    },
     /// The VMDK in this slot is to grow, on this storage.
     GrowingVmdk(Slot, String),
     /// The VM is under this lock, which must end first.
     EndOfLock(String),
-    /// The image's source can be read, and Proxmox is recent enough to import it.
-    Importable(Box<Image>),
+    /// A release of Proxmox that can import images.
+    Imports,
+    /// An image whose source can be read.
+    ImageSource(Box<Image>),
     /// A seed is put on this storage, and should be removable later.
     RemovableSeed(String),
 }
@@ -39,6 +44,10 @@ impl Need {
 
     pub fn on_storage(storage: &str, privilege: &'static str) -> Self {
         Self::At(format!("/storage/{storage}"), Privilege::Named(privilege))
+    }
+
+    fn to_copy_from(vmid: u32) -> Self {
+        Self::At(format!("/vms/{vmid}"), Privilege::Named("VM.Clone"))
     }
 
     fn from_grant(vmid: u32, key: &str, grant: Grant) -> Self {
@@ -73,7 +82,7 @@ pub fn of_creation(record: &Record, request: &CreateRequest) -> Vec<Need> {
 }
 
 fn of_clone(record: &Record, template: &Vm, clone: &Vm) -> Vec<Need> {
-    let mut needs = vec![Need::on_vm(template, "VM.Clone")];
+    let mut needs = vec![Need::to_copy_from(template.vmid)];
     for (_, drive) in clone.config.disks() {
         let bytes = drive.size().filter(|_| !record.is_linked_clone()).unwrap_or(0);
         needs.extend(disk_space(&drive, bytes));
@@ -122,6 +131,8 @@ fn of_setting(vmid: u32, key: &str, value: &str) -> Vec<Need> {
         // Proxmox ignores the size that is given for the firmware's own volumes.
         let gib = drive.allocates_gib().filter(|_| key.parse::<Slot>().is_ok()).unwrap_or(0);
         needs.extend(disk_space(&drive, gib * GIB));
+        let disk_of_a_vm = drive.0.get("import-from").filter(|source| !source.contains(":import/"));
+        needs.extend(disk_of_a_vm.and_then(|source| Drive::parse(source).owner()).map(Need::to_copy_from));
     }
     needs
 }

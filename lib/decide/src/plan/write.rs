@@ -106,4 +106,3 @@ fn predict_setting(config: &mut Config, key: &str, value: Option<&str>) {
     }
     config.current.insert(key.into(), value);
 }
-

@@ -59,7 +59,11 @@ pub const ALL: &[Setting] = &[
     Setting::new("kvm", HARDWARE).default("1"),
     Setting::new("localtime", OPTIONS),
     Setting::new("machine", HARDWARE).property_string("type"),
-    Setting::new("memory", MEMORY).default("512").property_string("current").hotplug(WithFeature("memory")).field(field!(memory_mib)),
+    Setting::new("memory", MEMORY)
+        .default("512")
+        .property_string("current")
+        .hotplug(WithFeature("memory"))
+        .field(field!(memory_mib)),
     Setting::new("migrate_downtime", OPTIONS).default("0.1").hotplug(Always),
     Setting::new("migrate_speed", OPTIONS).default("0").hotplug(Always),
     Setting::new("name", OPTIONS).hotplug(Always),

@@ -19,6 +19,7 @@ fn main() -> ExitCode {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "it plays the person who edits a cluster by hand")]
 fn call(arguments: &[String]) -> Result<Value, String> {
     let api = Api::from_environment()?;
     let answer = match arguments {

@@ -4,7 +4,7 @@ use pvepipe_cluster::Cluster;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Error, Method, Params, Result};
+use pvepipe_proxmox::{Complaint, Error, Method, Params, Result};
 use pvepipe_record::{Code, Image, url};
 
 /// wget logs this once the server has begun to send the file.
@@ -19,6 +19,7 @@ pub enum Part<'a> {
     Rest(&'a str),
 }
 
+#[derive(Clone)]
 pub enum Progress {
     /// With the volume.
     Stored(String),
@@ -84,23 +85,22 @@ fn explained(mut error: Error) -> Error {
     // The task's log repeats the URL and each redirect, and a query may be a signature.
     error.failure.message = url::without_queries(&error.failure.message);
     if error.failure.code == Code::TaskFailed {
-        error.failure.code = if error.says("checksum mismatch") { Code::ChecksumMismatch } else { Code::ImageFailed };
+        error.failure.code =
+            if error.is(Complaint::ChecksumMismatch) { Code::ChecksumMismatch } else { Code::ImageFailed };
     }
     error
 }
 
 /// The checksum failed on a file that was there already.
 pub fn is_another_file(error: &Error) -> bool {
-    error.failure.code == Code::ChecksumMismatch && error.says(", aborting")
+    error.failure.code == Code::ChecksumMismatch && error.is(Complaint::FileExists)
 }
 
 /// The login may not download, the node cannot reach or trust the server, or an `.img` turned out not to be qcow2.
-/// Proxmox passes on wget's last words, which vary, so this names the failures that would be the same from anywhere.
 pub fn may_work_from_here(error: &Error) -> bool {
-    let is_lasting = ["exit code 8", "exit code 3", "Cannot write to", "interrupt"].iter().any(|text| error.says(text));
     match error.failure.code {
         Code::Forbidden => true,
-        Code::ImageFailed => (error.says("download failed:") && !is_lasting) || error.says("not in qcow2 format"),
+        Code::ImageFailed => error.is(Complaint::NodeCannotDownload) || error.is(Complaint::NotQcow2),
         _ => false,
     }
 }

@@ -2,18 +2,68 @@
 
 use std::io::{Read, Seek};
 
-use pvepipe_cluster::{Cluster, own_copy};
+use pvepipe_cluster::{Cluster, Stock, own_copy};
 use pvepipe_decide::model::file_names;
+use pvepipe_decide::plan::needs::Need;
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
-use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Result, Source, Upload};
-use pvepipe_record::{Code, Failure, Image, Transfer};
+use pvepipe_proxmox::shared::{Age, Memo};
+use pvepipe_proxmox::{Result, Source};
+use pvepipe_record::{Code, Failure, Image, Record, Transfer};
 
-use crate::download::{Part, Progress, download, is_another_file, may_work_from_here};
+use super::download::{Part, Progress, download, is_another_file, may_work_from_here};
+use super::executor::Operation;
+use super::files;
+
+/// By storage, file name and checksum. Records that name one image share one transfer.
+pub type Transfers = Memo<(String, String, Option<String>), Progress>;
+
+pub struct TransferImage<'a> {
+    pub node: &'a str,
+    pub image: &'a Image,
+    pub checksum: Option<&'a Checksum>,
+    /// What the storage has of the image.
+    pub stock: &'a Stock,
+    /// Asked only if this is the record whose transfer is carried out.
+    pub part: &'a dyn Fn() -> Part<'a>,
+    pub transfers: &'a Transfers,
+}
+
+impl Operation for TransferImage<'_> {
+    type Output = Progress;
+
+    fn needs(&self, _: &Record) -> Vec<Need> {
+        let storage = self.image.storage();
+        // Verifying a file takes the same privilege as storing one.
+        let mut needs = vec![Need::on_storage(storage, "Datastore.AllocateTemplate")];
+        if !matches!(self.stock, Stock::Unverified(_)) {
+            needs.push(Need::FileSpace(storage.into()));
+            needs.push(Need::Imports);
+            needs.push(Need::ImageSource(Box::new(self.image.clone())));
+        }
+        needs
+    }
+
+    fn predict(self, _: &mut Record) -> Progress {
+        Progress::Stored(match self.stock {
+            Stock::Known(volume) | Stock::Assumed(volume) | Stock::Unverified(volume) => volume.clone(),
+            Stock::Missing => self.image.volume(),
+            Stock::NameTaken => own_copy(self.image, self.checksum.map(|checksum| checksum.hex.as_str())).volume(),
+        })
+    }
+
+    fn send(self, cluster: &Cluster, _: &mut Record) -> Result<Progress> {
+        let Self { node, image, checksum, stock, part, transfers } = self;
+        let key = (cluster.storage_key(node, image.storage())?, image.stored_stem(), image.checksum.clone());
+        let is_name_taken = matches!(stock, Stock::NameTaken);
+        let progress =
+            transfers.get(key, Age::Any, || transfer(cluster, node, image, checksum, is_name_taken, part()))?;
+        Ok(Progress::clone(&progress))
+    }
+}
 
 /// With `is_name_taken`, the image is stored under a name of its own.
-pub fn transfer(
+fn transfer(
     cluster: &Cluster,
     node: &str,
     image: &Image,
@@ -68,5 +118,5 @@ fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checks
     };
     let _permit = cluster.permit(node, [image.storage()])?;
     let source = Source::Stream { size: local.size, open: &open };
-    cluster.upload(node, image.storage(), Upload { content: "import", file_name: &name(), source }, name)
+    files::upload(cluster, node, image.storage(), "import", source, name)
 }

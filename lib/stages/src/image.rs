@@ -1,0 +1,165 @@
+//! The stage of `pve-image`. It sees to each image once, however many records name it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use pvepipe_cluster::{Cluster, Stock};
+use pvepipe_fetch::Checksum;
+use pvepipe_filter::say;
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::{Age, Memo, lock};
+use pvepipe_record::{Action, Change, Code, Failure, Image, Note, Phase, Record};
+
+use crate::execute::{Executor, Part, Progress, TransferImage, Transfers};
+use crate::stage::Stage;
+
+/// A storage, and the stem of a file name on it.
+type Place = (String, String);
+
+/// What a storage had of an image when this run first looked.
+struct Found {
+    checksum: Option<Checksum>,
+    stock: Stock,
+}
+
+#[derive(Default)]
+pub struct ImageStage {
+    is_for_booted_vms_too: bool,
+    leaves_downloads_running: bool,
+    /// The source that the first record gave for each name.
+    sources: Mutex<HashMap<Place, String>>,
+    /// By place, checksum and dryness.
+    found: Memo<(Place, Option<String>, bool), Found>,
+    transfers: Transfers,
+    /// A download that is left to itself escapes the bound on a node's tasks, so each node gets only one.
+    nodes_with_a_download: Mutex<HashSet<String>>,
+}
+
+fn has_booted(record: &Record) -> bool {
+    record.status.phase.is_some_and(|phase| phase != Phase::New)
+}
+
+impl Stage for ImageStage {
+    fn command(&self) -> &'static str {
+        if self.is_for_booted_vms_too { "pve-image --always" } else { "pve-image" }
+    }
+
+    fn applies_to(&self, record: &Record) -> std::result::Result<bool, Failure> {
+        Ok(record.image.is_some() && (self.is_for_booted_vms_too || !has_booted(record)))
+    }
+
+    fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
+        let Some(image) = record.image.clone() else { return Ok(()) };
+        let node = match &record.status.node {
+            Some(node) if has_booted(record) => node.clone(),
+            _ => record.node()?.to_owned(),
+        };
+        let progress = self.provide(executor, record, &node, &image);
+        match progress.map_err(|error| blame_an_old_proxmox(executor.cluster).unwrap_or(error))? {
+            Progress::Stored(volume) => record.status.image = Some(volume),
+            Progress::UnderWay(task) => {
+                record.status.image = None;
+                record.status.download = Some(task);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An older Proxmox refuses an image in words that do not say why.
+fn blame_an_old_proxmox(cluster: &Cluster) -> Option<pvepipe_proxmox::Error> {
+    cluster.require_imports().err().filter(|error| error.failure.code == Code::Unsupported)
+}
+
+impl ImageStage {
+    pub fn for_new_vms() -> Self {
+        Self::default()
+    }
+
+    pub fn for_all_vms() -> Self {
+        Self { is_for_booted_vms_too: true, ..Self::default() }
+    }
+
+    /// Whether a record is passed on once its image is arriving, with the task in `status.download`.
+    pub fn leave_downloads_running(self, leaves_downloads_running: bool) -> Self {
+        Self { leaves_downloads_running, ..self }
+    }
+
+    fn provide(&self, executor: &Executor, record: &mut Record, node: &str, image: &Image) -> Result<Progress> {
+        let begun = record.status.download.take();
+        let place = self.claim_place(executor.cluster, node, image)?;
+        let transfers = &self.transfers;
+        // The stage that began the download has reported it.
+        if let Some(task) = &begun {
+            say::info(&record.label(), "waiting for its image");
+            let part = &|| Part::Rest(task);
+            let rest = TransferImage { node, image, checksum: None, stock: &Stock::Missing, part, transfers };
+            return executor.perform(record, rest);
+        }
+        let found = self.find(executor.cluster, node, image, place, record.status.dry_run)?;
+        let Found { checksum, stock } = &*found;
+        let progress = match stock {
+            Stock::Known(volume) | Stock::Assumed(volume) => Progress::Stored(volume.clone()),
+            _ => {
+                let part = &|| self.part(node);
+                let transfer = TransferImage { node, image, checksum: checksum.as_ref(), stock, part, transfers };
+                executor.perform(record, transfer)?
+            }
+        };
+        report(record, node, image, stock, &progress);
+        Ok(progress)
+    }
+
+    fn claim_place(&self, cluster: &Cluster, node: &str, image: &Image) -> Result<Place> {
+        cluster.listing(Age::Any)?.require_online(node)?;
+        cluster.storages(node)?.usable(image.storage(), "import")?;
+        let place = (cluster.storage_key(node, image.storage())?, image.stored_stem());
+        if lock(&self.sources).entry(place.clone()).or_insert_with(|| image.source().into()) == image.source() {
+            return Ok(place);
+        }
+        let message = format!("another record stores a different image as {}", image.stored_name());
+        Err(Failure::new(Code::InvalidRecord, message).hint("give one of them an `image.file_name`").into())
+    }
+
+    fn find(&self, cluster: &Cluster, node: &str, image: &Image, place: Place, is_dry: bool) -> Result<Arc<Found>> {
+        self.found.get((place, image.checksum.clone(), is_dry), Age::Any, || {
+            // A plan fetches nothing, not even a SUMS file.
+            let checksum = if is_dry { pvepipe_fetch::stated_checksum(image) } else { pvepipe_fetch::checksum(image)? };
+            let digest = checksum.as_ref().map(|checksum| checksum.hex.as_str());
+            let stock = cluster.stock(node, image, digest, Age::Any)?;
+            Ok(Found { checksum, stock })
+        })
+    }
+
+    fn part(&self, node: &str) -> Part<'static> {
+        let may_leave = self.leaves_downloads_running && lock(&self.nodes_with_a_download).insert(node.into());
+        if may_leave { Part::Beginning } else { Part::Whole }
+    }
+}
+
+fn report(record: &mut Record, node: &str, image: &Image, stock: &Stock, progress: &Progress) {
+    let (name, storage) = (image.stored_name(), image.storage());
+    let was_another = match (stock, progress) {
+        (Stock::Unverified(plain), Progress::Stored(volume)) => plain != volume,
+        _ => matches!(stock, Stock::NameTaken),
+    };
+    if was_another || matches!(stock, Stock::Missing) {
+        record.status.add_change(Change::new(Action::Transfer, "image").to(format!("{name} to {storage} on {node}")));
+    }
+    if was_another {
+        let message = format!("the {name} on {storage} may be another image, so this one gets a copy of its own");
+        record.status.add_note(Note::new("image", message).hint("to choose its name yourself, set image.file_name"));
+    }
+    let will_be_built = record.name.is_some() && record.status.phase.is_none_or(|phase| phase == Phase::New);
+    let note = |what: &str| Note::new("image", format!("{name} is on {storage} already, and {what}"));
+    let note = match stock {
+        Stock::Assumed(_) if image.checksum.is_some() => {
+            note("is used unverified, as this machine lacks the file").hint("run this where the file is, to be sure")
+        }
+        Stock::Assumed(_) if will_be_built => note("is taken to be this image")
+            .hint("to be sure, set image.checksum; if it is another image, set image.file_name"),
+        Stock::Unverified(_) if record.status.dry_run => note("will be verified, and transferred anew if it differs"),
+        _ => return,
+    };
+    record.status.add_note(note);
+}

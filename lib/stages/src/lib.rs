@@ -1,0 +1,37 @@
+//! The stages of the Proxmox pipeline. Each reads a record's VM, asks the planners, and hands operations to the executor.
+//!
+//! A tool runs one stage. Preflight runs them all on a dry copy of the record, and so cannot disagree with them.
+
+mod clone;
+mod destroy;
+mod disk;
+mod eject;
+mod ensure;
+pub mod execute;
+mod existence;
+mod image;
+mod leftovers;
+mod ownership;
+pub mod pipeline;
+mod scratch;
+mod seed;
+pub mod settled;
+mod spare;
+mod stage;
+mod start;
+mod stop;
+mod template;
+mod twins;
+
+pub use clone::CloneStage;
+pub use destroy::DestroyStage;
+pub use disk::DiskStage;
+pub use eject::{EjectStage, UntieStage};
+pub use ensure::EnsureStage;
+pub use image::ImageStage;
+pub use ownership::adopt;
+pub use seed::SeedStage;
+pub use stage::Stage;
+pub use start::{StartStage, start};
+pub use stop::{SHUTDOWN_SECONDS, StopStage};
+pub use template::TemplateStage;

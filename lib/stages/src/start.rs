@@ -1,0 +1,109 @@
+//! The stage of `pve-vm start`, and the care that a first start takes.
+
+use pvepipe_cluster::{Cluster, status};
+use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::difference::{Difference, Remedy};
+use pvepipe_decide::plan::{first_start, own_mark};
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::Age;
+use pvepipe_record::{Action, Change, Code, Note, Phase, Power, Record};
+
+use crate::execute::{Executor, Start};
+use crate::stage::Stage;
+use crate::twins;
+
+pub struct StartStage {
+    /// Leaves a VM that has booted before as its owner left it.
+    pub first_boot_only: bool,
+}
+
+impl Stage for StartStage {
+    fn command(&self) -> &'static str {
+        if self.first_boot_only { "pve-vm start --first-boot-only" } else { "pve-vm start" }
+    }
+
+    fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
+        // Only this start can say that this run began the first boot.
+        record.status.first_boot = None;
+        let arrival = Age::fresh();
+        let seen_earlier = record.status.instance.clone();
+        let mut vm = executor.cluster.locate(record)?;
+        if vm.is_template() {
+            record.status.add_note(Note::new("power", "a template cannot be started"));
+            return Ok(());
+        }
+        if self.first_boot_only && own_mark(record, &vm)?.phase == Phase::Done {
+            return note_if_stopped(executor.cluster, record, &vm);
+        }
+        // If an earlier stage saw this very VM, records that arrive together can share one search for twins.
+        let made =
+            if seen_earlier.is_some() && seen_earlier == record.status.instance { arrival } else { Age::fresh() };
+        start(executor, record, &mut vm, made)
+    }
+}
+
+fn note_if_stopped(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<()> {
+    if status::is_left_to_a_roll(record, vm) {
+        return Ok(());
+    }
+    // Only a note rests on this, so what an earlier stage saw will do, unless that was before the first start.
+    if record.status.power != Some(Power::Running) {
+        record.status.power = cluster.survey(Age::fresh())?.guests.get(&vm.vmid).and_then(|guest| guest.power);
+    }
+    if record.status.power == Some(Power::Stopped) {
+        let remedy = Remedy::Start { stack: record.stack().into(), name: record.label() };
+        record.status.add_note(Difference::new("power", "is stopped, and is left so: somebody stopped it", remedy));
+    }
+    Ok(())
+}
+
+/// The VM existed at `made`, with its addresses. The searches for twins and for rivals need a newer listing.
+pub fn start(executor: &Executor, record: &mut Record, vm: &mut Vm, made: Age) -> Result<()> {
+    let cluster = executor.cluster;
+    let mark = own_mark(record, vm)?;
+    let was_new = mark.phase == Phase::New;
+    if was_new || vm.is_being_rebuilt(&mark, record) {
+        cluster.require_claims_free(record, made)?;
+    }
+    record.status.claims.clear();
+    if was_new {
+        twins::resolve(executor, record, vm, made)?;
+    }
+    cluster.power(vm)?;
+    let mark = own_mark(record, vm)?;
+    if vm.is_running() && mark.phase != Phase::Done {
+        record.status.add_change(Change::set("mark", None, "has booted"));
+    }
+    let is_first_boot = vm.awaits_first_boot(&mark, record);
+    announce(executor, record, vm, is_first_boot)?;
+    if !vm.is_running() {
+        switch_on(executor, record, vm, is_first_boot, was_new)?;
+    }
+    executor.converge(record, vm, &first_start::finish)
+}
+
+fn announce(executor: &Executor, record: &mut Record, vm: &mut Vm, is_first_boot: bool) -> Result<()> {
+    let unset = if is_first_boot { first_start::unset_defaults(vm) } else { Vec::new() };
+    let may_set_cloud_init = unset.is_empty() || executor.cluster.permissions()?.may_set_cloud_init(record, vm.vmid);
+    if !may_set_cloud_init {
+        record.status.add_notes(unset);
+    }
+    executor.converge(record, vm, &|record, vm| first_start::announce(record, vm, may_set_cloud_init))
+}
+
+fn switch_on(executor: &Executor, record: &mut Record, vm: &mut Vm, is_first_boot: bool, was_new: bool) -> Result<()> {
+    if let Err(error) = executor.perform(record, Start { vm, is_first_boot }) {
+        let was_refused = matches!(error.failure.code, Code::TaskFailed | Code::Refused | Code::Forbidden);
+        if was_new && was_refused {
+            vm.power = None;
+            // Failing to take the mark back must not hide why the start failed.
+            let _ = executor.converge(record, vm, &first_start::retract);
+        }
+        return Err(error);
+    }
+    vm.power = Some(Power::Running);
+    record.status.add_change(Change::new(Action::Start, "power").from("stopped").to("running"));
+    // A start applies pending changes, so the config must be read again before it is written.
+    vm.config.current.remove("digest");
+    Ok(())
+}

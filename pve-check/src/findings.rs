@@ -1,0 +1,57 @@
+//! What preflight has learnt of one record.
+
+use pvepipe_decide::plan::claims::Claim;
+use pvepipe_decide::plan::needs::Need;
+use pvepipe_record::{Failure, Record, Status};
+
+pub struct Findings<'a> {
+    pub record: &'a mut Record,
+    pub problems: Vec<Failure>,
+    /// What the later stages' operations need.
+    pub needs: Vec<Need>,
+    /// The node that the VM will be on, once that is known to be online.
+    pub node: Option<String>,
+    pub vmid: Option<u32>,
+    pub memory_mib: u32,
+    /// How much of that the node does not give it yet.
+    pub more_memory_mib: u32,
+    /// The addresses and MACs that are new to the VM.
+    pub claims: Vec<Claim>,
+    /// What the later stages would report, if the VM exists and they have nothing to do.
+    pub idle_status: Option<Status>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(record: &'a mut Record) -> Self {
+        Self {
+            record,
+            problems: Vec::new(),
+            needs: Vec::new(),
+            node: None,
+            vmid: None,
+            memory_mib: 0,
+            more_memory_mib: 0,
+            claims: Vec::new(),
+            idle_status: None,
+        }
+    }
+
+    /// Keeps a problem and goes on, so that all are reported at once.
+    pub fn keep_problem<T>(&mut self, result: Result<T, impl Into<Failure>>) -> Option<T> {
+        result.map_err(|error| self.problems.push(error.into())).ok()
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.needs.is_empty()
+    }
+
+    /// Bytes by storage. A file counts as nothing, so that it only needs a storage that is not full.
+    pub fn space(&self) -> Vec<(String, u64)> {
+        let space = |need: &Need| match need {
+            Need::DiskSpace(storage, bytes) => Some((storage.clone(), *bytes)),
+            Need::FileSpace(storage) => Some((storage.clone(), 0)),
+            _ => None,
+        };
+        self.needs.iter().filter_map(space).collect()
+    }
+}
