@@ -1,4 +1,4 @@
-//! Runs the system's ssh, with the same arguments as scripts/steps/ssh.sh.
+//! Runs the system's ssh.
 
 use std::io::{self, Write};
 use std::process::{Command, Output, Stdio};
@@ -7,14 +7,8 @@ use std::time::{Duration, Instant};
 
 use pvepipe_record::{Code, Failure, Record, names};
 
-const OPTIONS: [&str; 6] = [
-    "-oBatchMode=yes",
-    "-oStrictHostKeyChecking=accept-new",
-    "-oCheckHostIP=no",
-    "-oControlPath=none",
-    "-oConnectTimeout=30",
-    "-oServerAliveInterval=30",
-];
+/// One a line. The steps in shell read the same file.
+const OPTIONS: &str = include_str!("../../scripts/steps/ssh-options");
 
 pub struct Destination {
     host: String,
@@ -57,7 +51,7 @@ impl Destination {
     /// Runs a script in the guest. `None` if the deadline came first.
     pub fn run(&self, script: &str, deadline: Instant) -> io::Result<Option<Output>> {
         let mut ssh = Command::new("ssh")
-            .args(OPTIONS)
+            .args(OPTIONS.lines())
             .args(self.alias.iter().map(|alias| format!("-oHostKeyAlias={alias}")))
             .args(self.user.iter().map(|user| format!("-l{user}")))
             .args([&format!("-p{}", self.port), "--", &self.host, "sh"])

@@ -4,6 +4,8 @@
 # A host key is learnt on first use and checked ever after. It is filed under the VM's root disk (`status.instance`)
 # rather than its address, so a replaced VM starts afresh, while another key on the same disk is refused.
 
+guest_ssh_options=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)/ssh-options
+
 # guest_ssh RECORD [SSH_OPTION...] COMMAND: runs COMMAND, one string for the guest's shell, and passes stdin on.
 # As with ssh, status 255 means that the guest was not reached.
 guest_ssh() {
@@ -15,17 +17,16 @@ guest_ssh() {
     ssh "${@:1:$#-1}" "${words[@]}" "${!#}"
 }
 
-# guest_ssh_arguments RECORD: ssh's options and destination, one a line. pve-wait uses the same ones.
+# guest_ssh_arguments RECORD: ssh's options and destination, one a line.
 guest_ssh_arguments() {
+    cat "$guest_ssh_options" || return
     jq -r '
         def endpoint:
             capture("^\\[(?<host>.*)\\](:(?<port>[0-9]+))?$") // capture("^(?<host>[^:]*):(?<port>[0-9]+)$") // {host: .};
         (.ssh_endpoint // first(.nics[]? | .address, .address6 | strings | select(contains("/")) | split("/")[0])
             // .status.address // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
             | endpoint) as $to
-        | "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-oCheckHostIP=no", "-oControlPath=none",
-            "-oConnectTimeout=30", "-oServerAliveInterval=30",
-            (select(.status.instance) | "-oHostKeyAlias=\(.name | ascii_downcase).\(.status.instance).pvepipe"),
+        | (select(.status.instance) | "-oHostKeyAlias=\(.name | ascii_downcase).\(.status.instance).pvepipe"),
             (.cloud_init.user // empty | "-l\(.)"),
             "-p\($to.port // 22)",
             "--", $to.host' <<<"$1"

@@ -62,7 +62,7 @@ impl Checksum {
     }
 }
 
-fn digest<D: Digest>(reader: impl Read) -> io::Result<String> {
+fn digest<D: Digest + sha2::digest::Update>(reader: impl Read) -> io::Result<String> {
     let mut hasher = IoWrapper(D::new());
     io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, reader), &mut hasher)?;
     Ok(hex::encode(hasher.0.finalize()))

@@ -23,6 +23,7 @@ mod image_identity;
 mod images;
 mod in_place;
 mod manual;
+mod one_pipeline;
 mod outlook;
 mod own_stages;
 mod preflight;
