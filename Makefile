@@ -5,7 +5,7 @@ FLOWS := template site witness qfence k3s k3s-libvirt vms
 VERBS := records plan apply output destroy replace restart role
 SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
 
-.PHONY: all build demo shell test test-faults test-histories test-guests test-live bench lint install uninstall dist
+.PHONY: all build demo shell test test-faults test-histories test-upgrade test-guests test-live bench lint install uninstall dist
 
 all:
 	packaging/build
@@ -31,6 +31,9 @@ test-faults:
 test-histories:
 	cargo build --release --workspace
 	cargo test --release --workspace --test online -- --ignored --nocapture history::
+
+test-upgrade:
+	tests/upgrade/run
 
 test-guests:
 	tests/guests/run

@@ -77,3 +77,13 @@ fn every_link_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn the_transcript_in_the_readme_is_what_the_commands_print() {
+    let readme = std::fs::read_to_string(repo().join("README.md")).unwrap();
+    let transcript = readme.split("```console\n$ ").nth(1).unwrap().split("```").next().unwrap();
+    let lab = Lab::default();
+    for (command, shown) in transcript.split("$ ").map(|part| part.split_once('\n').unwrap()) {
+        assert_eq!(lab.sh(command).ok().stderr, shown);
+    }
+}
