@@ -169,7 +169,7 @@ fn each_stage_runs_alone_on_the_saved_output_of_the_one_before() {
 }
 
 #[test]
-fn with_nothing_to_do_each_stage_reads_each_vm_once() {
+fn with_nothing_to_do_each_vm_costs_one_read() {
     let reads = |count: usize| {
         let lab = Lab::default();
         let ips: Vec<_> = (0..count).map(|index| format!("192.168.1.{}", 100 + index)).collect();
@@ -179,9 +179,8 @@ fn with_nothing_to_do_each_stage_reads_each_vm_once() {
         lab.sh(&apply).ok();
         lab.requests().len()
     };
-    // Five stages look at a VM. Besides: the cluster's list, four nodes' lists, the privileges, the node's
-    // storages and the seeds on one of them.
-    assert_eq!([reads(3), reads(12)], [3 * 5 + 8, 12 * 5 + 8]);
+    // Besides: the cluster's list, four nodes' lists, the privileges, the node's storages and the seeds on one of them.
+    assert_eq!([reads(3), reads(12)], [3 + 8, 12 + 8]);
 }
 
 #[test]

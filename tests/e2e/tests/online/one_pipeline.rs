@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pvepipe_e2e::{Lab, Run, Web, repo};
+use pvepipe_e2e::{Lab, Run, Web};
 use pvepipe_stages::pipeline::{self, Pipeline};
 use serde_json::{Value, json};
 
@@ -30,22 +30,24 @@ fn apply_sends_the_operations_that_plan_has_described() {
     }
 }
 
-/// Runs a flow's verb with each tool wrapped, and gives the commands that a record has passed, without common flags.
+/// Makes a checkout in which each stage's tool writes its command to `passed`, once the stage before it has ended.
+const LOGGING_CHECKOUT: &str = r#"
+    built=$(dirname "$(command -v pve-vm)")
+    mkdir -p copy/target/debug
+    touch copy/Cargo.toml
+    cp -R "$EXAMPLES/../scripts" copy
+    ln -s "$built"/{ci-render,tfvars,pve-check,pve-guard,pve-report,pve-roll} copy/target/debug
+    for tool in pve-image pve-clone pve-vm pve-disk pve-seed; do
+        printf '%s\n' '#!/bin/bash' 'input=$(cat)' "echo $tool \"\$@\" >>~/passed" \
+            "exec '$built/$tool' \"\$@\" <<<\"\$input\"" >copy/target/debug/$tool
+        chmod +x copy/target/debug/$tool
+    done"#;
+
+/// The commands that a record has passed in the real run of a verb.
 fn commands_passed(lab: &Lab, verb: &str) -> Vec<String> {
-    let built = lab.sh("dirname \"$(command -v pve-vm)\"").ok().stdout.trim().to_owned();
-    lab.sh(&format!("rm -rf passed copy; mkdir -p copy/target/debug; cp -R '{}/scripts' copy", repo().display())).ok();
-    lab.sh(&format!(
-        "cd '{built}'; for tool in pve-* ci-render tfvars; do ln -s \"$PWD/$tool\" ~/copy/target/debug; done"
-    ))
-    .ok();
-    for tool in ["pve-image", "pve-clone", "pve-vm", "pve-disk", "pve-seed"] {
-        let log_after_input =
-            format!("input=$(cat); echo {tool} \"$@\" >>~/passed; exec '{built}/{tool}' \"$@\" <<<\"$input\"");
-        lab.sh(&format!("rm copy/target/debug/{tool}")).ok();
-        lab.program(&format!("../copy/target/debug/{tool}"), &format!("#!/bin/bash\n{log_after_input}"));
-    }
-    lab.sh(&format!("env -u CARGO_TARGET_DIR copy/scripts/pvepipe vms {verb} vm.json")).ok();
+    lab.sh(&format!("rm -f passed; env -u CARGO_TARGET_DIR copy/scripts/pvepipe vms {verb} vm.json")).ok();
     let passed = lab.read("passed");
+    // The image stage is run in two halves.
     let commands = passed.lines().filter(|line| !line.contains("--dry-run") && !line.contains("--finish"));
     commands.map(|line| line.replace(" --no-wait", "")).collect()
 }
@@ -54,6 +56,7 @@ fn commands_passed(lab: &Lab, verb: &str) -> Vec<String> {
 fn the_flows_run_the_stages_in_the_order_that_preflight_predicts() {
     let commands = |pipeline: Pipeline| Vec::from_iter(pipeline.iter().map(|stage| stage.command()));
     let lab = Lab::default();
+    lab.sh(LOGGING_CHECKOUT).ok();
     lab.write("vm.json", web(json!({})).to_string());
     assert_eq!(commands_passed(&lab, "apply"), commands(pipeline::apply(false, false)));
     let replace = "replace -auto-approve -health true -target web1";
