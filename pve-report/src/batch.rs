@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 
+use anyhow::{anyhow, bail};
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{print_line, say};
 use pvepipe_record::{CloudInit, Record, RecordError, Seed};
@@ -28,20 +29,20 @@ pub struct Batch {
 
 impl Batch {
     /// Adds the records of a file, or of stdin for `-`, each changed by `edit` first. Gives whether it was blank.
-    pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> Result<bool, String> {
+    pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> anyhow::Result<bool> {
         let (name, source): (_, Box<dyn Read>) = match file {
-            "-" if io::stdin().is_terminal() => return Err(format!("expected records on stdin\n{}", crate::EXAMPLE)),
+            "-" if io::stdin().is_terminal() => bail!("expected records on stdin\n{}", crate::EXAMPLE),
             "-" => ("stdin", Box::new(io::stdin())),
-            _ => (file, Box::new(File::open(file).map_err(|error| format!("{file}: {error}"))?)),
+            _ => (file, Box::new(File::open(file).map_err(|error| anyhow!("{file}: {error}"))?)),
         };
         let mut objects = Objects::new(source);
         for object in objects.by_ref() {
-            let mut object = object.map_err(|cause| format!("{name}: {cause}"))?;
+            let mut object = object.map_err(|cause| anyhow!("{name}: {cause}"))?;
             edit(&mut object);
             let item = Item::new(object);
             self.bytes += item.line.len();
             if self.bytes > MAX_BYTES {
-                return Err(format!("{name}: more than 32 MiB of records: split the input"));
+                bail!("{name}: more than 32 MiB of records: split the input");
             }
             self.items.push(item);
         }

@@ -93,7 +93,7 @@ fn main() -> ExitCode {
 }
 
 /// `describe` is told whether the records are the whole story, and gives the report and the status of a good run.
-fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> (String, u8)) -> Result<u8, String> {
+fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> (String, u8)) -> anyhow::Result<u8> {
     let mut batch = Batch::default();
     let read = batch.read("-", |object| batch::forget(object, &batch::WITHIN_A_RUN));
     batch.sort();

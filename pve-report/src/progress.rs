@@ -50,15 +50,15 @@ fn coloured(line: &str, style: Style) -> String {
     }
 }
 
-pub fn run() -> Result<(), String> {
+pub fn run() -> anyhow::Result<()> {
     let mut input = io::stdin().lock();
     if !io::stderr().is_terminal() {
-        return io::copy(&mut input, &mut io::stderr()).map(drop).map_err(|error| error.to_string());
+        return io::copy(&mut input, &mut io::stderr()).map(drop).map_err(Into::into);
     }
     let style = Style { colour: say::colour(), errors_shown: false };
     let mut board = Board::default();
     let mut bytes = Vec::new();
-    while (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(|error| error.to_string())? > 0 {
+    while (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
         let line = plain(&String::from_utf8_lossy(&bytes));
         match classify(&line) {
             Line::News { subject, text } => board.show(subject, text),

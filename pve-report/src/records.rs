@@ -47,7 +47,7 @@ enum Verb {
 /// What a plan has put at stake, by each record's full name.
 type Stakes = HashMap<String, Vec<String>>;
 
-pub fn run(options: &Options) -> Result<u8, String> {
+pub fn run(options: &Options) -> anyhow::Result<u8> {
     let accepted = options.accept.as_deref().map(read_stakes).transpose()?;
     let (mut batch, mut problems) = (Batch::default(), Vec::new());
     let stdin = ["-".to_owned()];
@@ -75,7 +75,7 @@ pub fn run(options: &Options) -> Result<u8, String> {
     Ok(0)
 }
 
-fn read_stakes(file: &str) -> Result<Stakes, String> {
+fn read_stakes(file: &str) -> anyhow::Result<Stakes> {
     let mut plan = Batch::default();
     plan.read(file, |_| {})?;
     Ok(plan.into_records().into_iter().map(|record| (record.full_name(), record.status.at_stake)).collect())
@@ -116,9 +116,13 @@ fn problems_of(records: &[&Record], options: &Options) -> Vec<String> {
     let mut problems: Vec<_> = repeated
         .map(|(stack, name)| format!("two records name the VM {name} of the stack {stack}: keep one"))
         .collect();
-    problems.extend(targets::check_known(records, &options.target).err());
+    problems.extend(targets::check_known(records, &options.target).err().map(|error| error.to_string()));
     if matches!(options.verb, Some(Verb::Destroy | Verb::Replace | Verb::Restart)) {
-        problems.extend(targets::check_beyond_doubt(records, &options.target, options.stack.as_deref()).err());
+        problems.extend(
+            targets::check_beyond_doubt(records, &options.target, options.stack.as_deref())
+                .err()
+                .map(|error| error.to_string()),
+        );
     }
     let writes = options.verb.is_some_and(|verb| verb != Verb::Plan);
     if let Some(dry) = records.iter().find(|record| writes && record.status.dry_run) {

@@ -59,7 +59,7 @@ fn main() -> ExitCode {
 fn print_entries(mut object: Map<String, Value>) -> Result<(), Vec<String>> {
     // Connection settings never go down the pipe.
     object.retain(|name, value| !name.starts_with("proxmox_") && !value.is_null());
-    let variables = Variables::from_json(&object).map_err(|problem| vec![problem])?;
+    let variables = Variables::from_json(&object).map_err(|problem| vec![problem.to_string()])?;
     let topology = Topology::new(&variables)?;
     advice::warnings(&topology, &variables).iter().for_each(|warning| say::warn("", warning));
     let peers = topology.peers();

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use anyhow::{anyhow, bail};
 use ipnet::IpNet;
 use pvepipe_record::{Address, Qfence, Voter, names};
 
@@ -25,17 +26,17 @@ impl Member {
         Self { id: id.into(), voter, raft, address: None, create: false, node: None, bind: None, ssh_endpoint: None }
     }
 
-    fn from_peer(voter: Voter, variable: &str, peer: &str) -> Result<Self, String> {
-        let (id, raft) = Qfence::peer(peer.trim()).map_err(|rule| format!("{variable}: {peer:?} {rule}"))?;
+    fn from_peer(voter: Voter, variable: &str, peer: &str) -> anyhow::Result<Self> {
+        let (id, raft) = Qfence::peer(peer.trim()).map_err(|rule| anyhow!("{variable}: {peer:?} {rule}"))?;
         Ok(Self::elsewhere(voter, id, raft))
     }
 
-    fn from_cidr(voter: Voter, variable: &str, id: &str, cidr: &str, port: u16) -> Result<Self, String> {
+    fn from_cidr(voter: Voter, variable: &str, id: &str, cidr: &str, port: u16) -> anyhow::Result<Self> {
         let Ok(Address::Static(net)) = cidr.trim().parse() else {
-            return Err(format!("{variable}: {cidr:?} is no address with a prefix length, such as 10.0.0.1/24"));
+            bail!("{variable}: {cidr:?} is no address with a prefix length, such as 10.0.0.1/24");
         };
         if net.addr().is_ipv4() && net.prefix_len() < 31 && [net.network(), net.broadcast()].contains(&net.addr()) {
-            return Err(format!("{variable}: {net} is its network's first or last address, which no VM can have"));
+            bail!("{variable}: {net} is its network's first or last address, which no VM can have");
         }
         Ok(Self { address: Some(net), create: true, ..Self::elsewhere(voter, id, SocketAddr::new(net.addr(), port)) })
     }
@@ -71,7 +72,7 @@ impl Topology {
                 Ok(member) => members.push(member),
                 Err(problem) => {
                     complete = false;
-                    problems.push(problem);
+                    problems.push(problem.to_string());
                 }
             }
         }
@@ -160,40 +161,37 @@ pub fn needs_a_zone(ip: IpAddr) -> bool {
     matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local())
 }
 
-fn sites(variables: &Variables) -> Vec<Result<Member, String>> {
+fn sites(variables: &Variables) -> Vec<anyhow::Result<Member>> {
     let site = |(id, cidr): (&String, &String)| {
-        Qfence::check_id(id).map_err(|rule| format!("sites: {id:?} {rule}"))?;
+        Qfence::check_id(id).map_err(|rule| anyhow!("sites: {id:?} {rule}"))?;
         Member::from_cidr(Voter::Site, &format!("sites.{id}"), id, cidr, variables.raft_port())
     };
     let sites: Vec<_> = match &variables.sites {
         Sites::Addresses(addresses) => addresses.iter().map(site).collect(),
         Sites::Peers(peers) => peers.iter().map(|peer| Member::from_peer(Voter::Site, "sites", peer)).collect(),
     };
-    if sites.is_empty() { vec![Err("sites: is empty: name every site".into())] } else { sites }
+    if sites.is_empty() { vec![Err(anyhow!("sites: is empty: name every site"))] } else { sites }
 }
 
-fn witness(variables: &Variables) -> Result<Member, String> {
+fn witness(variables: &Variables) -> anyhow::Result<Member> {
     match (&variables.witness_ip, &variables.witness_peer) {
         (Some(cidr), None) => own_witness(variables, cidr),
         (None, Some(peer)) => Member::from_peer(Voter::Witness, "witness_peer", peer),
-        _ => Err("give either witness_ip, to make the witness, or witness_peer, for one made elsewhere".into()),
+        _ => Err(anyhow!("give either witness_ip, to make the witness, or witness_peer, for one made elsewhere")),
     }
 }
 
-fn own_witness(variables: &Variables, cidr: &str) -> Result<Member, String> {
+fn own_witness(variables: &Variables, cidr: &str) -> anyhow::Result<Member> {
     let id = variables.witness_id();
-    Qfence::check_id(id).map_err(|rule| format!("witness_id: {id:?} {rule}"))?;
+    Qfence::check_id(id).map_err(|rule| anyhow!("witness_id: {id:?} {rule}"))?;
     let mut witness = Member::from_cidr(Voter::Witness, "witness_ip", id, cidr, variables.raft_port())?;
     let Some(bind) = variables.witness_bind.as_deref().map(str::trim) else { return Ok(witness) };
     // The others must dial the port that it listens on.
-    witness.raft.set_port(Qfence::bind_port(bind).map_err(|rule| format!("witness_bind: {bind:?} {rule}"))?);
+    witness.raft.set_port(Qfence::bind_port(bind).map_err(|rule| anyhow!("witness_bind: {bind:?} {rule}"))?);
     match bind.parse::<SocketAddr>() {
         Ok(own) if own == witness.raft => {}
         Ok(other) if !other.ip().is_unspecified() => {
-            return Err(format!(
-                "witness_bind: the witness does not have the address {}: use witness_ip's",
-                other.ip()
-            ));
+            bail!("witness_bind: the witness does not have the address {}: use witness_ip's", other.ip());
         }
         _ => witness.bind = Some(bind.into()),
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 
+use anyhow::anyhow;
 use pvepipe_record::Qfence;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -46,12 +47,12 @@ pub enum Sites {
 }
 
 impl Variables {
-    pub fn from_json(object: &Map<String, Value>) -> Result<Self, String> {
+    pub fn from_json(object: &Map<String, Value>) -> anyhow::Result<Self> {
         serde_path_to_error::deserialize(object).map_err(|error| {
             let cause = error.inner().to_string();
             match error.path().to_string() {
-                path if path == "." => cause,
-                path => format!("{path}: {}", pvepipe_record::without_value(&cause)),
+                path if path == "." => anyhow!(cause),
+                path => anyhow!("{path}: {}", pvepipe_record::without_value(&cause)),
             }
         })
     }

@@ -75,7 +75,7 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(cli: &Cli) -> Result<ExitCode, String> {
+fn run(cli: &Cli) -> anyhow::Result<ExitCode> {
     let schema = Schema::load(&cli.schema, cli.library.as_deref())?;
     if cli.describe {
         print_line(print::description(&schema).trim_end());
@@ -102,7 +102,7 @@ fn run(cli: &Cli) -> Result<ExitCode, String> {
 }
 
 /// --var and --var-file in the order in which they were typed, which is their precedence.
-fn arguments(cli: &Cli) -> Result<Vec<Argument>, String> {
+fn arguments(cli: &Cli) -> anyhow::Result<Vec<Argument>> {
     let matches = Cli::command().get_matches();
     let places = |id| matches.indices_of(id).into_iter().flatten();
     let vars = places("var").zip(cli.var.iter().cloned().map(Argument::Var));

@@ -14,8 +14,8 @@ pub fn json(schema: &Schema, values: &Map<String, Value>) -> String {
 }
 
 /// `variables_json`, `var_NAME` for each simple value, and an `export` for each one that belongs in the environment.
-pub fn shell(schema: &Schema, values: &Map<String, Value>) -> Result<String, String> {
-    let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|error| error.to_string());
+pub fn shell(schema: &Schema, values: &Map<String, Value>) -> anyhow::Result<String> {
+    let quote = |text: &str| shlex::try_quote(text).map(String::from);
     let mut lines = vec![format!("variables_json={}", quote(&json(schema, values))?)];
     for (name, variable) in &schema.variables {
         match (&variable.env, values.get(name).and_then(to_text)) {

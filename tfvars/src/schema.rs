@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
 use pvepipe_record::names;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -60,7 +61,7 @@ struct SchemaFile {
 }
 
 impl Schema {
-    pub fn load(path: &Path, library: Option<&Path>) -> Result<Self, String> {
+    pub fn load(path: &Path, library: Option<&Path>) -> anyhow::Result<Self> {
         let mut schema = Self::default();
         schema.add(path, library, 0)?;
         Ok(schema)
@@ -70,8 +71,8 @@ impl Schema {
         self.variables.iter().find(|(known, _)| known == name).map(|(_, variable)| variable)
     }
 
-    fn add(&mut self, path: &Path, library: Option<&Path>, depth: usize) -> Result<(), String> {
-        let blame = |cause: String| format!("{}: {cause}", path.display());
+    fn add(&mut self, path: &Path, library: Option<&Path>, depth: usize) -> anyhow::Result<()> {
+        let blame = |cause: String| anyhow!("{}: {cause}", path.display());
         if depth > MAX_INCLUDE_DEPTH {
             return Err(blame("the includes go round in a circle".into()));
         }

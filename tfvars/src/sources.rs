@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
+use anyhow::{Context, anyhow};
 use pvepipe_record::ssh_keys;
 use serde_json::Value;
 
@@ -16,13 +17,13 @@ pub enum Argument {
 }
 
 impl Argument {
-    pub fn read_list(path: &Path) -> Result<Vec<Self>, String> {
-        let bytes = text::read_bytes(path).map_err(|flaw| format!("the list of arguments {}", flaw.cause))?;
-        let list = String::from_utf8(bytes).map_err(|_| "a -var or a -var-file is not UTF-8")?;
+    pub fn read_list(path: &Path) -> anyhow::Result<Vec<Self>> {
+        let bytes = text::read_bytes(path).map_err(|flaw| anyhow!("the list of arguments {}", flaw.cause))?;
+        let list = String::from_utf8(bytes).context("a -var or a -var-file is not UTF-8")?;
         let parse = |item: &str| match item.split_once('=') {
             Some(("var", assignment)) => Ok(Self::Var(assignment.into())),
             Some(("var-file", file)) => Ok(Self::File(file.into())),
-            _ => Err("each of the --arguments must start with var= or var-file=".to_owned()),
+            _ => Err(anyhow!("each of the --arguments must start with var= or var-file=")),
         };
         list.split('\0').filter(|item| !item.is_empty()).map(parse).collect()
     }

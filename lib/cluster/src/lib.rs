@@ -69,8 +69,8 @@ impl Cluster {
     }
 
     /// For a tool whose other records can do without a cluster.
-    pub fn try_get() -> std::result::Result<&'static Self, &'static String> {
-        static CLUSTER: LazyLock<std::result::Result<Cluster, String>> = LazyLock::new(|| {
+    pub fn try_get() -> std::result::Result<&'static Self, &'static anyhow::Error> {
+        static CLUSTER: LazyLock<anyhow::Result<Cluster>> = LazyLock::new(|| {
             Api::from_environment().map(|api| Cluster {
                 limiter: Limiter::new(api.limits.tasks_per_node),
                 agents: Limiter::new(1),

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use anyhow::{anyhow, bail};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -50,36 +51,37 @@ impl<R: Read> Objects<R> {
         self.source.bytes
     }
 
-    fn advance(&mut self) -> Result<Option<Map<String, Value>>, String> {
+    fn advance(&mut self) -> anyhow::Result<Option<Map<String, Value>>> {
         loop {
             self.source.bytes = 0;
-            let next = self.source.peek_past_space().map_err(|error| error.to_string())?;
+            let next = self.source.peek_past_space()?;
             self.is_blank &= next.is_none();
             self.place = match (self.place, next) {
                 (Place::Ended, _) | (Place::Top, None) => return Ok(None),
-                (_, None) => return Err("the input ends inside an array: did an earlier stage die?".into()),
+                (_, None) => bail!("the input ends inside an array: did an earlier stage die?"),
                 (Place::Top | Place::ArrayStart, Some(b'{')) => return self.object().map(Some),
                 (Place::Top, Some(b'[')) | (Place::AfterItem, Some(b',')) => Place::ArrayStart,
                 (Place::ArrayStart | Place::AfterItem, Some(b']')) => Place::Top,
-                (Place::AfterItem, _) => return Err("expected `,` or `]` after a record".into()),
-                (_, Some(b'/' | b'#')) => return Err("JSON has no comments: remove this one".into()),
-                _ => return Err(r#"expected a JSON object, such as {"name": "web1", "node": "pve1"}"#.into()),
+                (Place::AfterItem, _) => bail!("expected `,` or `]` after a record"),
+                (_, Some(b'/' | b'#')) => bail!("JSON has no comments: remove this one"),
+                _ => bail!(r#"expected a JSON object, such as {{"name": "web1", "node": "pve1"}}"#),
             };
             self.source.inner.consume(1);
         }
     }
 
-    fn object(&mut self) -> Result<Map<String, Value>, String> {
+    fn object(&mut self) -> anyhow::Result<Map<String, Value>> {
         self.count += 1;
         if self.count > MAX_RECORDS {
-            return Err(format!("more than {MAX_RECORDS} records: split the input"));
+            bail!("more than {MAX_RECORDS} records: split the input");
         }
         if self.place == Place::ArrayStart {
             self.place = Place::AfterItem;
         }
-        let object = Map::deserialize(&mut serde_json::Deserializer::from_reader(&mut self.source)).map_err(explain)?;
+        let object = Map::deserialize(&mut serde_json::Deserializer::from_reader(&mut self.source))
+            .map_err(|error| anyhow!(explain(error)))?;
         if object.values().map(count_values).sum::<usize>() > MAX_VALUES {
-            return Err(format!("a record holds more than {MAX_VALUES} values"));
+            bail!("a record holds more than {MAX_VALUES} values");
         }
         Ok(object)
     }
@@ -107,13 +109,13 @@ fn explain(error: serde_json::Error) -> String {
 }
 
 impl<R: Read> Iterator for Objects<R> {
-    type Item = Result<Map<String, Value>, String>;
+    type Item = anyhow::Result<Map<String, Value>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.place == Place::Ended {
             return None;
         }
-        let item = self.advance().map_err(|cause| format!("line {}: {cause}", self.source.line)).transpose();
+        let item = self.advance().map_err(|cause| anyhow!("line {}: {cause}", self.source.line)).transpose();
         if !matches!(item, Some(Ok(_))) {
             self.place = Place::Ended;
         }

@@ -1,5 +1,6 @@
 //! Runs a tool's job over the records on stdin.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::{self, ExitCode};
 use std::sync::Mutex;
@@ -106,12 +107,12 @@ impl Filter {
             values += item.iter().flat_map(|object| object.values()).map(count_values).sum::<usize>() + 10;
             match item {
                 Ok(_) if bytes > MAX_BATCH_BYTES || values > MAX_BATCH_VALUES => {
-                    self.unreadable(&format!("more than 32 MiB or {MAX_BATCH_VALUES} values: split the input"));
+                    self.unreadable(format_args!("more than 32 MiB or {MAX_BATCH_VALUES} values: split the input"));
                     return self.exit_code();
                 }
                 Ok(object) => envelopes.push(self.open(object)),
                 Err(cause) => {
-                    self.unreadable(&cause);
+                    self.unreadable(cause);
                     return self.exit_code();
                 }
             }
@@ -128,11 +129,11 @@ impl Filter {
     }
 
     fn next(&self, objects: &mut Objects<io::Stdin>) -> Option<Envelope> {
-        let object = objects.next()?.map_err(|cause| self.unreadable(&cause)).ok()?;
+        let object = objects.next()?.map_err(|cause| self.unreadable(cause)).ok()?;
         Some(self.open(object))
     }
 
-    fn unreadable(&self, cause: &str) {
+    fn unreadable(&self, cause: impl Display) {
         say::error("stdin", cause);
         self.exit.fetch_max(EXIT_USAGE, SeqCst);
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pvepipe_filter::say;
 use pvepipe_record::{Code, Failure};
@@ -49,7 +50,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn from_environment() -> std::result::Result<Self, String> {
+    pub fn from_environment() -> anyhow::Result<Self> {
         let Settings { endpoint, credentials, trust, limits } = Settings::read(|name| std::env::var(name).ok())?;
         let verifier = Verifier::new(trust)?;
         let http = ClientBuilder::from(guarded_client(&verifier)?)
@@ -57,7 +58,7 @@ impl Api {
             .timeout(Duration::from_secs(45))
             .pool_idle_timeout(Duration::from_secs(4))
             .build()
-            .map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
+            .map_err(|error| anyhow!("cannot set up HTTPS: {}", root_cause(&error)))?;
         Ok(Self {
             limits,
             polling: Polling::default(),
@@ -198,9 +199,9 @@ impl Api {
 type Deliver<'a> = &'a dyn Fn(&str, HeaderMap) -> Result<reqwest::Result<Response>>;
 
 /// What every client that carries the credentials starts from.
-pub(crate) fn guarded_client(verifier: &Arc<Verifier>) -> std::result::Result<reqwest::ClientBuilder, String> {
+pub(crate) fn guarded_client(verifier: &Arc<Verifier>) -> anyhow::Result<reqwest::ClientBuilder> {
     Ok(reqwest::Client::builder()
-        .tls_backend_preconfigured(verifier.client_config().map_err(|error| error.to_string())?)
+        .tls_backend_preconfigured(verifier.client_config()?)
         .redirect(redirect::Policy::none())
         .user_agent(concat!("pvepipe/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10)))

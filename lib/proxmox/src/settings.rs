@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, bail};
 use reqwest::Url;
 use secrecy::SecretString;
 
@@ -48,11 +49,15 @@ const UNREAD_CREDENTIALS: &[&str] = &[
 ];
 
 impl Settings {
-    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
         let text = |name: &str| variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let missing = |message: &str, unread: &[&[&str]]| {
             let set: Vec<_> = unread.concat().into_iter().filter(|name| text(name).is_some()).collect();
-            if set.is_empty() { message.into() } else { format!("{message} (set, but not read: {})", set.join(", ")) }
+            if set.is_empty() {
+                anyhow!("{message}")
+            } else {
+                anyhow!("{message} (set, but not read: {})", set.join(", "))
+            }
         };
         let address = text("PROXMOX_VE_ENDPOINT").ok_or_else(|| {
             let message = "PROXMOX_VE_ENDPOINT is not set: export PROXMOX_VE_ENDPOINT=https://HOST:8006";
@@ -64,7 +69,7 @@ impl Settings {
             (None, Some(user), Some(password)) if user.contains('@') => {
                 Credentials::Password { user, password: password.trim_end_matches(['\r', '\n']).into() }
             }
-            (None, Some(_), Some(_)) => return Err("PROXMOX_VE_USERNAME needs its realm, as in root@pam".into()),
+            (None, Some(_), Some(_)) => bail!("PROXMOX_VE_USERNAME needs its realm, as in root@pam"),
             _ => {
                 let message = "no credentials: export PROXMOX_VE_API_TOKEN='USER@REALM!ID=SECRET', or \
                                PROXMOX_VE_USERNAME and PROXMOX_VE_PASSWORD";
@@ -74,7 +79,7 @@ impl Settings {
         let insecure = match text("PROXMOX_VE_INSECURE").unwrap_or_default().to_ascii_lowercase().as_str() {
             "1" | "t" | "true" | "yes" => true,
             "" | "0" | "f" | "false" | "no" => false,
-            _ => return Err("PROXMOX_VE_INSECURE must be true or false".into()),
+            _ => bail!("PROXMOX_VE_INSECURE must be true or false"),
         };
         // The strictest wins, so that a leftover `insecure` cannot undo a pin.
         let trust = match (text("PROXMOX_VE_FINGERPRINT"), text("PROXMOX_VE_CA_FILE")) {
@@ -87,7 +92,7 @@ impl Settings {
             None => Ok(Duration::from_secs(default)),
             Some(value) => (value.parse().ok().filter(|seconds| *seconds < 1e8))
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-                .ok_or(format!("{name} must be a number of seconds")),
+                .with_context(|| format!("{name} must be a number of seconds")),
         };
         let tasks = text("PVEPIPE_TASKS_PER_NODE").map_or(Some(4), |count| count.parse().ok().filter(|&n| n > 0));
         let limits = Limits {
@@ -96,28 +101,28 @@ impl Settings {
             task: seconds("PVEPIPE_TASK_TIMEOUT", 3600)?,
             after_stop: seconds("PVEPIPE_STOP_PAUSE", 3)?,
             roll_hold: seconds("PVEPIPE_ROLL_TIMEOUT", 60)?,
-            tasks_per_node: tasks.ok_or("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
+            tasks_per_node: tasks.context("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
         };
-        let endpoint = endpoint::parse(&address).map_err(|cause| format!("PROXMOX_VE_ENDPOINT {cause}"))?;
+        let endpoint = endpoint::parse(&address).map_err(|cause| anyhow!("PROXMOX_VE_ENDPOINT {cause}"))?;
         Ok(Self { endpoint, credentials, trust, limits })
     }
 }
 
-fn bare_token(text: &str) -> Result<&str, &'static str> {
+fn bare_token(text: &str) -> anyhow::Result<&str> {
     let token = text.trim_matches(['"', '\'']).trim_start_matches("Authorization:").trim();
     let token = token.strip_prefix("PVEAPIToken").map_or(token, |rest| rest.trim_start_matches(['=', ' ']));
     let secret = token.split_once('@').and_then(|(_, rest)| rest.split_once('!')?.1.split_once('='));
     match secret {
         Some((_, secret)) if !secret.is_empty() && token.chars().all(|c| c.is_ascii_graphic()) => Ok(token),
-        _ => Err("PROXMOX_VE_API_TOKEN must have the form USER@REALM!ID=SECRET; in a shell, put it in single quotes"),
+        _ => bail!("PROXMOX_VE_API_TOKEN must have the form USER@REALM!ID=SECRET; in a shell, put it in single quotes"),
     }
 }
 
-fn fingerprint(text: &str) -> Result<[u8; 32], &'static str> {
+fn fingerprint(text: &str) -> anyhow::Result<[u8; 32]> {
     // `openssl x509 -fingerprint` puts a label in front.
     let digits = text.rsplit('=').next().unwrap_or(text).replace([':', ' '], "");
     let bytes = hex::decode(digits).ok().and_then(|bytes| bytes.try_into().ok());
-    bytes.ok_or("PROXMOX_VE_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as in AB:CD:…")
+    bytes.context("PROXMOX_VE_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as in AB:CD:…")
 }
 
 #[cfg(test)]
@@ -126,7 +131,7 @@ mod tests {
 
     const TOKEN: &str = "ops@pve!ci=0f-11";
 
-    fn read(extra: &[(&str, &str)]) -> Result<Settings, String> {
+    fn read(extra: &[(&str, &str)]) -> anyhow::Result<Settings> {
         let base = [("PROXMOX_VE_ENDPOINT", "pve"), ("PROXMOX_VE_API_TOKEN", TOKEN)];
         Settings::read(|name| extra.iter().chain(&base).find(|(key, _)| *key == name).map(|(_, v)| v.to_string()))
     }
@@ -135,15 +140,15 @@ mod tests {
     fn a_token_is_found_in_what_people_paste() {
         for typed in ["ops@pve!ci=0f-11", "PVEAPIToken=ops@pve!ci=0f-11", "Authorization: PVEAPIToken ops@pve!ci=0f-11"]
         {
-            assert_eq!(bare_token(typed), Ok(TOKEN));
-            assert_eq!(bare_token(&format!("'{typed}'")), Ok(TOKEN));
+            assert_eq!(bare_token(typed).unwrap(), TOKEN);
+            assert_eq!(bare_token(&format!("'{typed}'")).unwrap(), TOKEN);
         }
     }
 
     #[test]
     fn a_malformed_token_is_refused_without_being_shown() {
         for typed in ["0f-11", "ops@pve=0f-11", "ops@pve!ci=0f-11 x"] {
-            let message = read(&[("PROXMOX_VE_API_TOKEN", typed)]).err().unwrap();
+            let message = read(&[("PROXMOX_VE_API_TOKEN", typed)]).err().unwrap().to_string();
             assert!(message.contains("USER@REALM!ID=SECRET") && !message.contains("0f-11"), "{message}");
         }
     }
@@ -157,9 +162,9 @@ mod tests {
             ("PROXMOX_VE_API_TOKEN", "PROXMOX_VE_AUTH_TICKET"),
             ("PROXMOX_VE_API_TOKEN", "PROXMOX_VE_OTP"),
         ] {
-            let message = read(&[(missing, ""), (unread, "s3cret")]).err().unwrap();
+            let message = read(&[(missing, ""), (unread, "s3cret")]).err().unwrap().to_string();
             assert!(message.contains(missing) && message.contains(unread) && !message.contains("s3cret"), "{message}");
-            assert!(!read(&[(missing, "")]).err().unwrap().contains(unread));
+            assert!(!read(&[(missing, "")]).err().unwrap().to_string().contains(unread));
             assert!(read(&[(unread, "s3cret")]).is_ok());
         }
     }

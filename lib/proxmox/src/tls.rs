@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use anyhow::anyhow;
 use pvepipe_record::{Code, Failure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -23,7 +24,7 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(trust: Trust) -> Result<Arc<Self>, String> {
+    pub fn new(trust: Trust) -> anyhow::Result<Arc<Self>> {
         #[allow(deprecated, reason = "ring has no post-quantum exchange, but aws-lc costs each stage 40 ms to start")]
         let mut provider = crypto::ring::default_provider();
         // ring's first choice, P-384, costs each connection 2 ms.
@@ -32,7 +33,7 @@ impl Verifier {
         let chain: Option<Arc<dyn ServerCertVerifier>> = match &trust {
             Trust::System => rustls_platform_verifier::Verifier::new(provider.clone()).ok().map(|v| Arc::new(v) as _),
             Trust::CaFile(path) => {
-                let unusable = |cause: String| format!("PROXMOX_VE_CA_FILE {}: {cause}", path.display());
+                let unusable = |cause: String| anyhow!("PROXMOX_VE_CA_FILE {}: {cause}", path.display());
                 let mut roots = RootCertStore::empty();
                 let certificates = CertificateDer::pem_file_iter(path).map_err(|error| unusable(error.to_string()))?;
                 roots.add_parsable_certificates(certificates.flatten());

@@ -1,5 +1,7 @@
 //! Which records a `--target` names. It is a VM's name, or `STACK/NAME`.
 
+use anyhow::anyhow;
+
 use crate::{Record, suggestion};
 
 /// More names than this are not listed in a message.
@@ -21,7 +23,7 @@ impl Record {
 }
 
 /// A target that matches nothing is a mistake, not an empty job.
-pub fn check_known(records: &[&Record], targets: &[String]) -> Result<(), String> {
+pub fn check_known(records: &[&Record], targets: &[String]) -> anyhow::Result<()> {
     let names: Vec<_> = records.iter().map(|record| record.label()).collect();
     let problem = |target: &String| {
         let remedy = match suggestion(target, names.iter().map(String::as_str)) {
@@ -37,7 +39,7 @@ pub fn check_known(records: &[&Record], targets: &[String]) -> Result<(), String
 }
 
 /// A verb that stops or destroys takes a bare name only if it can mean no other VM. `stack` is one that the user named.
-pub fn check_beyond_doubt(records: &[&Record], targets: &[String], stack: Option<&str>) -> Result<(), String> {
+pub fn check_beyond_doubt(records: &[&Record], targets: &[String], stack: Option<&str>) -> anyhow::Result<()> {
     let problem = |target: &String| {
         let named = records.iter().filter(|record| record.label() == *target);
         let mut stacks: Vec<_> = named.map(|record| record.stack()).collect();
@@ -51,6 +53,6 @@ pub fn check_beyond_doubt(records: &[&Record], targets: &[String], stack: Option
     all_or_none(targets.iter().filter_map(problem).collect())
 }
 
-fn all_or_none(problems: Vec<String>) -> Result<(), String> {
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
+fn all_or_none(problems: Vec<String>) -> anyhow::Result<()> {
+    if problems.is_empty() { Ok(()) } else { Err(anyhow!(problems.join("\n"))) }
 }

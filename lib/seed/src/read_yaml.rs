@@ -6,6 +6,7 @@ mod dialect;
 
 use std::collections::{HashMap, HashSet};
 
+use anyhow::{Context, anyhow, bail};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
 use crate::yaml::Yaml;
@@ -16,10 +17,10 @@ const MAX_BYTES: usize = 512 << 10;
 const SCALAR_TAGS: [&str; 7] = ["binary", "bool", "float", "int", "null", "str", "timestamp"];
 
 /// `None` for a text without content.
-pub fn read(text: &str) -> Result<Option<Yaml>, String> {
+pub fn read(text: &str) -> anyhow::Result<Option<Yaml>> {
     let text = dialect::respell(text)?;
     let mut reader = Reader { parser: dialect::parser(&text), anchors: HashMap::new(), line: 1, bytes: 0 };
-    reader.document().map_err(|cause| format!("line {}: {cause}", reader.line))
+    reader.document().map_err(|cause| anyhow!("line {}: {cause}", reader.line))
 }
 
 struct Reader<'a> {
@@ -30,7 +31,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn document(&mut self) -> Result<Option<Yaml>, String> {
+    fn document(&mut self) -> anyhow::Result<Option<Yaml>> {
         let mut content = None;
         loop {
             match self.next()? {
@@ -38,31 +39,31 @@ impl<'a> Reader<'a> {
                 Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. } => {}
                 event => match self.node(event, 0)? {
                     empty if empty.is_null() => {}
-                    _ if content.is_some() => return Err("a second document starts here: cloud-init reads one".into()),
+                    _ if content.is_some() => bail!("a second document starts here: cloud-init reads one"),
                     node => content = Some(node),
                 },
             }
         }
     }
 
-    fn next(&mut self) -> Result<Event<'a>, String> {
-        match self.parser.next().ok_or("the text ends early")? {
+    fn next(&mut self) -> anyhow::Result<Event<'a>> {
+        match self.parser.next().context("the text ends early")? {
             Ok((event, span)) => {
                 self.line = span.start.line();
                 Ok(event)
             }
             Err(error) => {
                 self.line = error.marker().line();
-                Err(error.info())
+                Err(anyhow!(error.info()))
             }
         }
     }
 
-    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Yaml, String> {
+    fn node(&mut self, event: Event<'a>, depth: usize) -> anyhow::Result<Yaml> {
         self.spend(2 * depth + 4, depth)?;
         let (node, anchor) = match event {
             Event::Alias { anchor_id, .. } => {
-                let node = self.anchors.get(&anchor_id).ok_or("an alias stands inside its own anchor")?.clone();
+                let node = self.anchors.get(&anchor_id).context("an alias stands inside its own anchor")?.clone();
                 self.spend_on_copy(&node, depth)?;
                 return Ok(node);
             }
@@ -78,7 +79,7 @@ impl<'a> Reader<'a> {
                 tag.map(|tag| standard_tag(&tag, &["map"])).transpose()?;
                 (self.map(depth + 1)?, anchor_id)
             }
-            _ => return Err("expected a value".into()),
+            _ => bail!("expected a value"),
         };
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
@@ -86,12 +87,12 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Yaml, String> {
+    fn value(&mut self, event: Event<'a>, depth: usize) -> anyhow::Result<Yaml> {
         // PyYAML gives up on the whole document at a bare `<<` that is no key.
         self.node(event, depth).map(|node| if is_merge_key(&node) { Yaml::Text("<<".into()) } else { node })
     }
 
-    fn list(&mut self, depth: usize) -> Result<Yaml, String> {
+    fn list(&mut self, depth: usize) -> anyhow::Result<Yaml> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -101,16 +102,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn map(&mut self, depth: usize) -> Result<Yaml, String> {
+    fn map(&mut self, depth: usize) -> anyhow::Result<Yaml> {
         let (mut entries, mut inherited, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         loop {
             let key = match self.next()? {
                 Event::MappingEnd { .. } => break,
                 event => self.node(event, depth)?,
             };
-            let name = key.text().ok_or("a key is a list or a map: put quotes around text that holds { or [")?;
+            let name = key.text().context("a key is a list or a map: put quotes around text that holds { or [")?;
             if !is_merge_key(&key) && !keys.insert(name.to_owned()) {
-                return Err("this key is given twice, and cloud-init would drop the first: join the two".into());
+                bail!("this key is given twice, and cloud-init would drop the first: join the two");
             }
             let event = self.next()?;
             // The first map of a list wins, but the last `<<` of several.
@@ -121,24 +122,24 @@ impl<'a> Reader<'a> {
             }
         }
         for map in inherited.into_iter().rev() {
-            let Yaml::Map(more) = map else { return Err("`<<` takes a map or a list of maps".into()) };
+            let Yaml::Map(more) = map else { bail!("`<<` takes a map or a list of maps") };
             entries.extend(more.into_iter().filter(|(key, _)| keys.insert(key.text().unwrap_or_default().into())));
         }
         Ok(Yaml::Map(entries))
     }
 
-    fn spend(&mut self, bytes: usize, depth: usize) -> Result<(), String> {
+    fn spend(&mut self, bytes: usize, depth: usize) -> anyhow::Result<()> {
         self.bytes += bytes;
         if depth > MAX_DEPTH {
-            return Err(format!("nested more than {MAX_DEPTH} levels deep"));
+            bail!("nested more than {MAX_DEPTH} levels deep");
         }
         if self.bytes > MAX_BYTES {
-            return Err("larger than 512 KiB when written out in full".into());
+            bail!("larger than 512 KiB when written out in full");
         }
         Ok(())
     }
 
-    fn spend_on_copy(&mut self, node: &Yaml, depth: usize) -> Result<(), String> {
+    fn spend_on_copy(&mut self, node: &Yaml, depth: usize) -> anyhow::Result<()> {
         self.spend(2 * depth + 4 + node.text().map_or(0, str::len), depth)?;
         let inner = node.entries().iter().flat_map(|(key, value)| [key, value]);
         node.items().iter().chain(inner).try_for_each(|child| self.spend_on_copy(child, depth + 1))
@@ -149,7 +150,7 @@ fn is_merge_key(node: &Yaml) -> bool {
     matches!(node, Yaml::Bare(text) if text == "<<")
 }
 
-fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<Yaml, String> {
+fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> anyhow::Result<Yaml> {
     // Nothing but a string holds any other character, so only these need to stay bare.
     let may_have_a_type = |text: &str| {
         text.chars().all(|c| c.is_ascii_alphanumeric() || "_.:+-~< ".contains(c))
@@ -168,7 +169,7 @@ fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<Yaml, S
     })
 }
 
-fn standard_tag(tag: &Tag, known: &[&str]) -> Result<String, String> {
+fn standard_tag(tag: &Tag, known: &[&str]) -> anyhow::Result<String> {
     let name = tag.suffix_in_namespace("tag:yaml.org,2002:").filter(|name| known.contains(&name.as_ref()));
-    name.map(String::from).ok_or_else(|| "an unsupported tag: put quotes around text that starts with !".into())
+    name.map(String::from).context("an unsupported tag: put quotes around text that starts with !")
 }

@@ -2,6 +2,7 @@
 //!
 //! A port of libyaml would close it, but refuses other text that works, such as `[::1]`.
 
+use anyhow::anyhow;
 use granit_parser::{ErrorKind, Options, Parser, StrInput};
 
 /// Each costs a pass over the text.
@@ -14,7 +15,7 @@ pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
 }
 
 /// Spells what only PyYAML accepts so that both read it alike. The parser finds each place, and no line moves.
-pub fn respell(text: &str) -> Result<String, String> {
+pub fn respell(text: &str) -> anyhow::Result<String> {
     let mut text = text.to_owned();
     for _ in 0..=MAX_RESPELLINGS {
         let Some(error) = parser(&text).find_map(Result::err) else { return Ok(text) };
@@ -28,5 +29,5 @@ pub fn respell(text: &str) -> Result<String, String> {
         let Some(offset) = error.marker().byte_offset().filter(is_there) else { return Ok(text) };
         text.replace_range(offset..offset + typed.len(), accepted);
     }
-    Err("too many bare dashes: put quotes around each - in a [list], and a space before each # of a comment".into())
+    Err(anyhow!("too many bare dashes: put quotes around each - in a [list], and a space before each # of a comment"))
 }

@@ -21,7 +21,7 @@ fn main() -> ExitCode {
 
 #[expect(clippy::disallowed_methods, reason = "it plays the person who edits a cluster by hand")]
 fn call(arguments: &[String]) -> Result<Value, String> {
-    let api = Api::from_environment()?;
+    let api = Api::from_environment().map_err(|error| error.to_string())?;
     let answer = match arguments {
         [method, path] if method == "GET" => api.get(path, &[]),
         [method, path] if method == "DELETE" => api.run(Method::DELETE, path, &Params::new()).map(|_| Value::Null),
