@@ -1,6 +1,7 @@
 //! Fetches, verifies and unpacks cloud images, in constant memory. Nothing here ever sees a Proxmox credential.
 
 mod checksum;
+mod digest;
 mod http;
 mod progress;
 mod sniff;
@@ -13,7 +14,8 @@ use std::path::PathBuf;
 
 use pvepipe_record::{Code, Failure, Image};
 
-pub use checksum::{Algorithm, Checksum, checksum, stated_checksum};
+pub use checksum::{checksum, stated_checksum};
+pub use digest::{Algorithm, Checksum};
 pub use progress::{Progress, progress};
 use pvepipe_record::url::without_secrets;
 use sniff::Content;

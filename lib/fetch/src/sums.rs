@@ -2,7 +2,7 @@
 
 use pvepipe_record::Failure;
 
-use crate::checksum::{Checksum, WHAT_IS_ACCEPTED};
+use crate::digest::{Checksum, WHAT_IS_ACCEPTED};
 use crate::failed;
 
 struct Entry {
