@@ -19,6 +19,9 @@ struct Cli {
     /// Provide the image even for a VM that has booted, as `replace` needs
     #[arg(long)]
     always: bool,
+    /// Provide the image only for the record of this NAME or STACK/NAME, and pass the others on; may be repeated
+    #[arg(long = "target", value_name = "NAME")]
+    targets: Vec<String>,
     /// Pass a record on once its image is arriving, so that the VM is made meanwhile; --finish must come before pve-disk
     #[arg(long)]
     no_wait: bool,
@@ -30,15 +33,16 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { always, no_wait, finish, common } = cli::parse();
+    let Cli { always, targets, no_wait, finish, common } = cli::parse();
     let stage = if always { ImageStage::for_all_vms() } else { ImageStage::for_new_vms() };
     let stage = stage.leave_downloads_running(no_wait);
-    let filter = Filter::new("pve-image", EXAMPLE, &common);
+    let mut filter = Filter::new("pve-image", EXAMPLE, &common);
     if finish {
-        filter
-            .without_retrying()
-            .each(|record| if record.status.download.is_some() { stage.run(record) } else { Ok(()) })
-    } else {
-        filter.each(|record| stage.run(record))
+        filter = filter.without_retrying();
     }
+    filter.each(|record| {
+        let is_chosen = targets.is_empty() || record.is_among(&targets);
+        let has_work = !finish || record.status.download.is_some();
+        if is_chosen && has_work { stage.run(record) } else { Ok(()) }
+    })
 }

@@ -73,7 +73,7 @@ impl Rollout<'_> {
             && self.hooks.health.is_none()
         {
             let count = course.chosen.len();
-            let message = format!("{count} VMs are due, and nothing would tell a sick one from a sound one");
+            let message = format!("{count} VMs need a {}, and more than one takes a health check", self.kind);
             let hint = "give -health a command that checks the VM's service, or -target one VM";
             return Err((first, Failure::new(Code::Unhealthy, message).hint(hint)));
         }

@@ -8,7 +8,7 @@ each_verb() {
   "$1" apply   ''          'create and change VMs; never deletes, shrinks or reboots'       '-save stages'
   "$1" output  '[NAME]'    "print the flow's outputs, or one (offline)"                     '>outputs.json'
   "$1" destroy ''          'destroy the VMs that the variables name, after asking'          '-auto-approve'
-  "$1" replace ''          'give outdated VMs a new root disk, one at a time, after asking' '-health ./is-healthy'
+  "$1" replace ''          'rebuild outdated VMs one at a time; lists the disks that it erases, and asks' '-health ./is-healthy'
   "$1" restart ''          'restart VMs with pending changes, one at a time, after asking'  '-health ./is-healthy'
   "$1" role    '[replace]' 'print the commands for a least-privilege token (offline)'       '>role.sh'
 }
@@ -22,7 +22,7 @@ each_option() {
   local on_vms="records plan apply destroy $rolls"
   "$1" var               NAME=VALUE     ''                   add_assignment  'set a variable'
   "$1" var-file          FILE           ''                   add_assignment  'read variables from a file or a pipe, in HCL or JSON'
-  "$1" target            '[STACK/]NAME' "$on_vms"            add_target      'only this VM; may be repeated'
+  "$1" target            '[STACK/]NAME' "$on_vms"            add_target      'only this VM, which replace and restart take even if up to date; may be repeated'
   "$1" auto-approve      ''             ''                   set_variable    'do not ask'
   "$1" detailed-exitcode ''             'plan'               set_variable    'exit 2 when there are changes, or a halted roll'
   "$1" adopt             ''             'plan apply'         set_adopt       'take over VMs that have the name but no mark'
@@ -30,9 +30,9 @@ each_option() {
   "$1" wait              ''             "plan apply $rolls"  set_variable    'wait over SSH for each boot'
   "$1" before            CMD            "$rolls"             add_roll_option 'run before each VM goes down'
   "$1" after             CMD            "$rolls"             add_roll_option 'run when it is up again'
-  "$1" health            CMD            "$rolls"             set_health      'succeeds when a VM is healthy'
+  "$1" health            CMD            "$rolls"             set_health      'exits 0 when a VM is healthy; required for more than one VM'
   "$1" health-timeout    SECS           "$rolls"             add_roll_option 'how long a VM may take to become healthy'
-  "$1" again             ''             "$rolls"             add_roll_switch 'redo the VM on which a roll has halted'
+  "$1" again             ''             "$rolls"             add_roll_switch 'start over with the VM at which the last run halted, instead of resuming it'
   "$1" raw               ''             'output'             set_variable    'print the value as bare text'
   "$1" parallelism       N              ''                   set_parallelism 'work on at most N VMs at once in each stage'
   "$1" save              DIR            ''                   set_save_dir    "keep each stage's output, and print the command that reruns it"

@@ -26,7 +26,8 @@ roll_replace() {
   local checked v=" ${verbosity[*]}" own=${before_start[0]+" $(shell_words "${before_start[@]}") |"}
   need_tools pve-check pve-image pve-roll pve-vm pve-disk pve-seed
   # Captured, because a roll that saw only some of the VMs would not look after the health of the others.
-  checked=$(preflight --replace | stage image pve-image --always "${common[@]}") || { emit "$checked"; return 1; }
+  checked=$(preflight --replace | stage image pve-image --always "${common[@]}" "${target_flags[@]}") ||
+    { emit "$checked"; return 1; }
   emit "$checked" |
     one_at_a_time replace "pve-vm stop$v | pve-vm ensure$v | pve-disk$v | pve-seed$v |$own pve-vm start$v" |
     eject_seeds_of_the_replaced

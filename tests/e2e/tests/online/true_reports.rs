@@ -129,3 +129,20 @@ fn a_target_is_not_reported_as_done_when_there_are_no_records() {
         run.exits(1).says("the target db matches nothing");
     }
 }
+
+#[test]
+fn replacing_one_vm_fetches_its_image_for_no_other() {
+    let lab = Lab::default();
+    let vms = |release: u8| {
+        let image = json!({"url": format!("https://images.example.lan/{release}.qcow2"), "transfer": "node"});
+        json!(
+            [("a", "pve1"), ("b", "pve2")]
+                .map(|(name, node)| imported(json!({"name": name, "node": node, "image": image})))
+        )
+    };
+    lab.apply(&vms(1)).ok();
+    lab.take_writes();
+    lab.pipe(&vms(2), "pvepipe vms replace -auto-approve -health true -target b").ok().says("1 changed");
+    let writes = lab.take_writes();
+    assert!(writes.iter().all(|write| write.path.starts_with("/nodes/pve2/")), "{writes:#?}");
+}
