@@ -13,9 +13,6 @@ from same_vms import left_in, require_same
 from simulator import Json, Lab, Run
 from table import Line, at_most, spread, under, verdict
 
-# pve-check, pve-clone, pve-vm ensure, pve-disk, pve-seed and pve-vm start; the second passes over a VM from an image.
-STAGES_THAT_READ = 6
-
 
 @dataclass
 class Race:
@@ -51,9 +48,8 @@ class Race:
         line = self.line(work, floor, verb, "ansible again")
         if self.runs[verb]:
             writes, of_a_vm, others = map(max, zip(*map(count, self.runs[verb])))
-            stages = STAGES_THAT_READ - ("image" in self.job.records[0])
-            finding = f"{writes} writes, {of_a_vm} reads a VM in {stages} stages, {others} other reads"
-            is_met = writes == 0 and of_a_vm <= stages and others <= 2 + 2 * self.job.nodes
+            finding = f"{writes} writes, {of_a_vm} read a VM, {others} other reads"
+            is_met = writes == 0 and of_a_vm <= 1 and others <= 2 + 2 * self.job.nodes
             line.verdicts = [verdict(finding, is_met), *self.lead(floor, verb, "ansible again", 30)]
         return line
 

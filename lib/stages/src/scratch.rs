@@ -4,6 +4,7 @@
 
 use pvepipe_cluster::{Found, Search};
 use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::needs::Need;
 use pvepipe_decide::plan::{origin, own_mark};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
@@ -28,10 +29,19 @@ fn scratch_record(record: &Record) -> Record {
 /// The template's root disk, or a copy of it, on the node of `vm`.
 pub fn template_disk(executor: &Executor, record: &Record, vm: &Vm) -> Result<String> {
     let template = executor.cluster.template(record)?;
-    let source = if template.node == vm.node { template } else { make(executor, record, vm)? };
+    let source = if template.node == vm.node {
+        template
+    } else {
+        executor.needing_only(concerns_a_scratch_clone, |executor| make(executor, record, vm))?
+    };
     let root = source.config.boot_disk().and_then(|slot| source.config.drive(slot));
     let root = root.ok_or_else(|| Failure::new(Code::BadTemplate, "the template has no disk"))?;
     Ok(root.volume().into())
+}
+
+/// It is never started, and it is gone before the next VM's is made.
+fn concerns_a_scratch_clone(need: &Need) -> bool {
+    !matches!(need, Need::Bridge { .. } | Need::DiskSpace(..))
 }
 
 fn make(executor: &Executor, record: &Record, vm: &Vm) -> Result<Vm> {

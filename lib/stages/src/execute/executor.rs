@@ -58,6 +58,15 @@ impl<'a> Executor<'a> {
         Self { cluster, forecast: Some(forecast) }
     }
 
+    /// Runs `job`, and forecasts only those of its needs that `counts` accepts.
+    pub fn needing_only<T>(&self, counts: fn(&Need) -> bool, job: impl FnOnce(&Executor) -> T) -> T {
+        let Some(forecast) = self.forecast else { return job(self) };
+        let own = Forecast::default();
+        let result = job(&Executor::forecasting(self.cluster, &own));
+        forecast.add(own.into_needs().into_iter().filter(counts).collect());
+        result
+    }
+
     pub fn perform<O: Operation>(&self, record: &mut Record, operation: O) -> Result<O::Output> {
         match self.forecast {
             Some(forecast) => forecast.add(operation.needs(record)),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use pve_sim::{Storage, StorageKind};
 use pvepipe_e2e::{Lab, Run, Web};
 use pvepipe_stages::pipeline::{self, Pipeline};
 use serde_json::{Value, json};
 
 use crate::every_flow::{flows, furnish};
-use crate::fixtures::{imported, user_data, web};
+use crate::fixtures::{add_template, imported, user_data, web};
 
 /// Each VM's changes, without the old values, which for a new VM only Proxmox knows.
 fn operations(run: &Run) -> BTreeSet<String> {
@@ -117,4 +118,24 @@ fn a_verbs_help_has_its_own_options_and_an_example() {
             "{help}"
         );
     }
+}
+
+#[test]
+fn the_clone_that_carries_a_root_disk_to_its_node_needs_no_bridge_and_no_lasting_space() {
+    let lab = Lab::with_cluster(|cluster| {
+        cluster.storages.push(Storage { capacity_gib: 70, ..Storage::new("thick", StorageKind::Lvm, &["images"]) });
+    });
+    for (vmid, bridge) in [(9100, "vmbr0"), (9101, "only-on-pve1")] {
+        let root = format!("thick:base-{vmid}-disk-0,size=10G");
+        add_template(
+            &lab,
+            "pve1",
+            vmid,
+            json!({"scsi0": root, "net0": format!("virtio=BC:24:11:00:00:99,bridge={bridge}")}),
+        );
+    }
+    let vms =
+        |template: u32| json!(["a", "b", "c"].map(|name| json!({"name": name, "node": "pve2", "template": template})));
+    lab.apply(&vms(9100)).ok();
+    lab.pipe(&vms(9101), "pve-check --replace").ok();
 }

@@ -49,7 +49,9 @@ impl World {
         let snapshot = self.lab.snapshot();
         for (vmid, vm) in snapshot.vms.iter().filter(|(_, vm)| vm.running) {
             for (slot, volume) in vm.config.keys().filter_map(|slot| Some((slot, snapshot.disk(*vmid, slot)?))) {
-                if !slot.starts_with("unused") && !matches!(volume.content, Content::Data(_) | Content::CloudInit) {
+                // A borrower would name the volume for a slot that it does not have in its own VM.
+                let is_own = volume.vmid == *vmid && !slot.starts_with("unused");
+                if is_own && !matches!(volume.content, Content::Data(_) | Content::CloudInit) {
                     self.volumes_filled += 1;
                     let text = format!("{slot} data {}", self.volumes_filled);
                     self.lab.set_content(&vm.node, &volume.volid, Content::Data(text));
