@@ -62,7 +62,7 @@ impl Evidence<'_> {
             let has_both = *mishap == Some(Mishap::BothStacks);
             match (has_target, verb) {
                 (false, _) => self.wanted[id].is_listed && (has_both || id.stack == about.stack),
-                (true, Verb::Apply) if has_both => id.name == about.name,
+                (true, Verb::Apply) if has_both => id.name == about.name && self.wanted[id].is_listed,
                 (true, _) => id == about,
             }
         };
