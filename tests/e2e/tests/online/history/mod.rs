@@ -85,7 +85,7 @@ fn a_seeded_sample_of_histories_keeps_the_rules() {
 
 /// `make test-histories`. HISTORIES=FIRST..END picks other seeds.
 #[test]
-#[ignore = "takes an hour"]
+#[ignore = "takes half an hour"]
 fn many_histories_keep_the_rules() {
     let seeds = std::env::var("HISTORIES").unwrap_or_else(|_| "0..2000".into());
     let (first, end) = seeds.split_once("..").unwrap();
