@@ -17,7 +17,7 @@ preflight_for_apply() {
 # Within one run, the stages pass on unread a record for which preflight has found nothing to do. With -save, each stage
 # reads for itself, so that its file shows its own findings.
 draw_run() {
-  PVEPIPE_RUN=
+  export PVEPIPE_RUN=
   [[ -n $save_dir ]] || PVEPIPE_RUN=$$.$RANDOM.$RANDOM
 }
 
