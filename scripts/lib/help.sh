@@ -60,7 +60,7 @@ own_option_row() {
 flow_help() {
   printf 'Usage: pvepipe %s VERB [options]\n\n' "$flow"
   tfvars "$flow_dir/variables.json" --library "$flows" --describe || return 1
-  printf '\nVerbs: %s. pvepipe %s VERB --help explains one.\n' "${shared_verbs// /, }" "$flow"
+  printf '\nVerbs: %s. After a verb, --help explains that one.\n' "${shared_verbs// /, }"
 }
 
 version() {
