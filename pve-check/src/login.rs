@@ -53,26 +53,18 @@ impl Demands {
             // A new VM gets its pool's grants with the call that makes it.
             let pool = record.pool.as_ref().filter(|_| self.new_vms.contains(&vmid));
             let mut paths = pool.map(|pool| format!("/pool/{pool}")).into_iter().chain([format!("/vms/{vmid}")]);
-            if !paths.any(|path| has(permissions, &path, privilege)) {
+            if !paths.any(|path| permissions.allows(&path, privilege)) {
                 on_vms.insert(privilege.name());
             }
         }
         let mut elsewhere: BTreeMap<&str, BTreeSet<_>> = BTreeMap::new();
-        for (path, privilege) in self.on_paths.iter().filter(|(path, privilege)| !has(permissions, path, *privilege)) {
+        for (path, privilege) in self.on_paths.iter().filter(|(path, privilege)| !permissions.allows(path, *privilege))
+        {
             elsewhere.entry(path).or_default().insert(privilege.name());
         }
         let all = [("/vms", on_vms)].into_iter().chain(elsewhere);
         all.filter(|(_, names)| !names.is_empty()).map(|(path, names)| (path, Vec::from_iter(names))).collect()
     }
-}
-
-fn has(permissions: &Permissions, path: &str, privilege: Privilege) -> bool {
-    permissions.has(path, privilege.name())
-        || match privilege {
-            Privilege::Named(_) => false,
-            Privilege::CloudInitValues => permissions.has(path, "VM.Config.Network"),
-            Privilege::CpuModel => permissions.has("/nodes", "Sys.Audit"),
-        }
 }
 
 fn only_root_can(setting: &str) -> Failure {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use pvepipe_decide::plan::privileges::Privilege;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Code, Failure, Record, short_hash};
@@ -20,10 +21,20 @@ impl Permissions {
         self.held(path).contains(privilege)
     }
 
-    /// Either of two privileges lets a login set cloud-init values. A VM that is only planned is not in its pool yet.
+    /// Like [`Self::has`], for something that either of two privileges may allow.
+    pub fn allows(&self, path: &str, privilege: Privilege) -> bool {
+        let has_the_other = match privilege {
+            Privilege::Named(_) => false,
+            Privilege::CloudInitValues => self.has(path, "VM.Config.Network"),
+            Privilege::CpuModel => self.has("/nodes", "Sys.Audit"),
+        };
+        has_the_other || self.has(path, privilege.name())
+    }
+
+    /// A VM that is only planned is not in its pool yet.
     pub fn may_set_cloud_init(&self, record: &Record, vmid: u32) -> bool {
         let mut paths = record.pool.iter().map(|pool| format!("/pool/{pool}")).chain([format!("/vms/{vmid}")]);
-        paths.any(|path| self.has(&path, "VM.Config.Cloudinit") || self.has(&path, "VM.Config.Network"))
+        paths.any(|path| self.allows(&path, Privilege::CloudInitValues))
     }
 
     fn held(&self, path: &str) -> BTreeSet<&str> {
