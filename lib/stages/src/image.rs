@@ -17,7 +17,7 @@ use crate::stage::Stage;
 type Place = (String, String);
 
 /// What a storage had of an image when this run first looked.
-struct Found {
+struct FirstLook {
     checksum: Option<Checksum>,
     stock: Stock,
 }
@@ -29,7 +29,7 @@ pub struct ImageStage {
     /// The source that the first record gave for each name.
     sources: Mutex<HashMap<Place, String>>,
     /// By place, checksum and dryness.
-    found: Memo<(Place, Option<String>, bool), Found>,
+    found: Memo<(Place, Option<String>, bool), FirstLook>,
     transfers: Transfers,
     /// A download that is left to itself escapes the bound on a node's tasks, so each node gets only one.
     nodes_with_a_download: Mutex<HashSet<String>>,
@@ -97,7 +97,7 @@ impl ImageStage {
             return executor.perform(record, rest);
         }
         let found = self.find(executor.cluster, node, image, place, record.status.dry_run)?;
-        let Found { checksum, stock } = &*found;
+        let FirstLook { checksum, stock } = &*found;
         let progress = match stock {
             Stock::Known(volume) | Stock::Assumed(volume) => Progress::Stored(volume.clone()),
             _ => {
@@ -121,13 +121,13 @@ impl ImageStage {
         Err(Failure::new(Code::InvalidRecord, message).hint("give one of them an `image.file_name`").into())
     }
 
-    fn find(&self, cluster: &Cluster, node: &str, image: &Image, place: Place, is_dry: bool) -> Result<Arc<Found>> {
+    fn find(&self, cluster: &Cluster, node: &str, image: &Image, place: Place, is_dry: bool) -> Result<Arc<FirstLook>> {
         self.found.get((place, image.checksum.clone(), is_dry), Age::Any, || {
             // A plan fetches nothing, not even a SUMS file.
             let checksum = if is_dry { pvepipe_fetch::stated_checksum(image) } else { pvepipe_fetch::checksum(image)? };
             let digest = checksum.as_ref().map(|checksum| checksum.hex.as_str());
             let stock = cluster.stock(node, image, digest, Age::Any)?;
-            Ok(Found { checksum, stock })
+            Ok(FirstLook { checksum, stock })
         })
     }
 
@@ -150,7 +150,7 @@ fn report(record: &mut Record, node: &str, image: &Image, stock: &Stock, progres
         let message = format!("the {name} on {storage} may be another image, so this one gets a copy of its own");
         record.status.add_note(Note::new("image", message).hint("to choose its name yourself, set image.file_name"));
     }
-    let will_be_built = record.name.is_some() && record.status.phase.is_none_or(|phase| phase == Phase::New);
+    let will_be_built = record.name.is_some() && !has_booted(record);
     let note = |what: &str| Note::new("image", format!("{name} is on {storage} already, and {what}"));
     let note = match stock {
         Stock::Assumed(_) if image.checksum.is_some() => {

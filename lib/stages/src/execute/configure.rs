@@ -16,8 +16,8 @@ use super::quorum::{prove_quorum, without_digest};
 
 impl Executor<'_> {
     pub fn converge(&self, record: &mut Record, vm: &mut Vm, planner: Planner) -> Result<()> {
-        let mut progress = Progress { tries: self.cluster.tries(), done: Vec::new(), has_quorum: false };
-        while progress.done.len() < MOST_WRITES {
+        let mut attempts = Attempts { tries: self.cluster.tries(), done: Vec::new(), has_quorum: false };
+        while attempts.done.len() < MOST_WRITES {
             let step = planner(record, vm)?;
             let Some(write) = &step.write else {
                 step.report_what_remains(&mut record.status);
@@ -29,13 +29,13 @@ impl Executor<'_> {
                 self.cluster.read_power(vm)?;
                 continue;
             }
-            self.perform(record, Configure { vm, step: &step, write, progress: &mut progress })?;
+            self.perform(record, Configure { vm, step: &step, write, attempts: &mut attempts })?;
         }
         Err(Failure::new(Code::Conflict, format!("the settings of VM {} do not settle", vm.vmid)).into())
     }
 }
 
-struct Progress {
+struct Attempts {
     tries: Tries,
     done: Vec<Write>,
     /// A write that has just succeeded proves the quorum for the next.
@@ -47,7 +47,7 @@ struct Configure<'a> {
     vm: &'a mut Vm,
     step: &'a Step,
     write: &'a Write,
-    progress: &'a mut Progress,
+    attempts: &'a mut Attempts,
 }
 
 impl Operation for Configure<'_> {
@@ -67,11 +67,11 @@ impl Operation for Configure<'_> {
             return self.read_for_a_digest(cluster);
         }
         let write = self.write_to_send()?;
-        if !self.progress.has_quorum
+        if !self.attempts.has_quorum
             && write.changes_volumes(self.vm)
             && let Err(error) = prove_quorum(cluster, self.vm)
         {
-            self.progress.tries.again(error)?;
+            self.attempts.tries.again(error)?;
             return cluster.reread(self.vm);
         }
         match self.call(cluster, record, &write) {
@@ -81,7 +81,7 @@ impl Operation for Configure<'_> {
             Ok(()) => {}
         }
         self.count_as_done(record, write);
-        self.progress.tries = cluster.tries();
+        self.attempts.tries = cluster.tries();
         // A prediction is enough to see that nothing is left to do. But only Proxmox knows a volume's size, and which
         // changes a running VM has to wait for.
         let may_be_pending = self.vm.is_running() && !self.step.changes.is_empty();
@@ -96,17 +96,17 @@ impl Configure<'_> {
     fn count_as_done(&mut self, record: &mut Record, write: Write) {
         self.step.report_changes(&mut record.status);
         write.predict(self.vm);
-        self.progress.done.push(write);
-        self.progress.has_quorum = true;
+        self.attempts.done.push(write);
+        self.attempts.has_quorum = true;
     }
 
     fn read_for_a_digest(self, cluster: &Cluster) -> Result<()> {
         cluster.reread_config(self.vm)?;
-        if has_digest(self.vm) { Ok(()) } else { self.progress.tries.again(without_digest(self.vm)) }
+        if has_digest(self.vm) { Ok(()) } else { self.attempts.tries.again(without_digest(self.vm)) }
     }
 
     fn write_to_send(&self) -> Result<Write> {
-        let done = &self.progress.done;
+        let done = &self.attempts.done;
         // A resize that is asked for again has left `size=` as it was, because the volume was large enough already.
         let write = if done.contains(self.write) { self.write.as_remeasurement(self.vm) } else { self.write.clone() };
         if done.iter().filter(|earlier| **earlier == write).count() > 1 {
@@ -134,12 +134,12 @@ impl Configure<'_> {
     }
 
     fn recover(self, cluster: &Cluster, record: &mut Record, error: Error) -> Result<()> {
-        self.progress.has_quorum = false;
+        self.attempts.has_quorum = false;
         let is_lost = error.retry == Retry::Lost;
-        if error.retry == Retry::Locked && !self.progress.tries.has_met_a_lock() {
+        if error.retry == Retry::Locked && !self.attempts.tries.has_met_a_lock() {
             say::info(&record.label(), format_args!("waiting: {}", error.failure));
         }
-        self.progress.tries.again(error)?;
+        self.attempts.tries.again(error)?;
         // If the write has arrived, the planner will not ask for it again, so it must be reported now.
         if is_lost {
             self.step.report_changes(&mut record.status);

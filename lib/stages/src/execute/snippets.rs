@@ -20,39 +20,39 @@ pub struct WriteSnippets<'a> {
     pub files: &'a Files,
 }
 
-struct Part<'a> {
+struct SnippetFile<'a> {
     key: &'static str,
     file_name: String,
     text: &'a str,
 }
 
 impl WriteSnippets<'_> {
-    fn parts(&self, record: &Record) -> [Part<'_>; 3] {
+    fn parts(&self, record: &Record) -> [SnippetFile<'_>; 3] {
         let Files { user_data, meta_data, network_config, .. } = self.files;
         let hash = self.files.hash();
-        [("user", user_data), ("meta", meta_data), ("network", network_config)].map(|(key, text)| Part {
+        [("user", user_data), ("meta", meta_data), ("network", network_config)].map(|(key, text)| SnippetFile {
             key,
             file_name: file_names::snippet(record, self.vm.vmid, &hash, key),
             text,
         })
     }
 
-    fn volume(&self, part: &Part) -> String {
+    fn volume(&self, part: &SnippetFile) -> String {
         format!("{}:snippets/{}", self.place.storage(), part.file_name)
     }
 
-    fn are_listed(&self, cluster: &Cluster, parts: &[Part], age: Age) -> Result<bool> {
+    fn are_listed(&self, cluster: &Cluster, parts: &[SnippetFile], age: Age) -> Result<bool> {
         let listed = cluster.files(&self.vm.node, self.place.storage(), "snippets", age)?;
         Ok(parts.iter().all(|part| listed.iter().any(|file| file.volume == self.volume(part))))
     }
 
-    fn write_all(&self, cluster: &Cluster, parts: &[Part]) -> Result<()> {
+    fn write_all(&self, cluster: &Cluster, parts: &[SnippetFile]) -> Result<()> {
         let host = self.place.ssh.as_ref().map(|host| format!("{host}:")).unwrap_or_default();
         let folder = format!("{host}{}", self.place.dir());
         let failed = |cause: String| {
             Failure::new(Code::SeedFailed, cause).hint("correct cloud_init.snippet, or use the `iso` delivery")
         };
-        for Part { file_name, text, .. } in parts {
+        for SnippetFile { file_name, text, .. } in parts {
             write(self.place, file_name, text)
                 .map_err(|error| failed(format!("cannot write {file_name} to {folder}: {error}")))?;
         }
