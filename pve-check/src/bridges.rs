@@ -21,10 +21,14 @@ pub fn of_node(cluster: &Cluster, node: &str) -> Result<Arc<Vec<Interface>>> {
     BRIDGES.get(node.into(), Age::Any, || cluster.api.get(&format!("/nodes/{node}/network"), &[("type", "any_bridge")]))
 }
 
+pub fn local_path(bridge: &str) -> String {
+    format!("/sdn/zones/localnetwork/{bridge}")
+}
+
 /// The path on which the login needs SDN.Use, where that can be known.
 pub fn path_to_use(cluster: &Cluster, node: &str, bridge: &str, vlan: Option<&str>) -> Result<Option<String>> {
     let known = of_node(cluster, node)?;
-    let path = format!("/sdn/zones/localnetwork/{bridge}");
+    let path = local_path(bridge);
     let Some(interface) = known.iter().find(|interface| interface.iface == bridge) else {
         let names: Vec<_> = known.iter().map(|interface| interface.iface.as_str()).collect();
         let grant = cluster.permissions()?.grant(cluster.api.principal(), &path, &["SDN.Use"]);

@@ -7,7 +7,7 @@ use pvepipe_decide::model::stack_tag;
 use pvepipe_decide::plan::claims;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::{Age, parallel_map};
-use pvepipe_record::{Code, Failure, Record};
+use pvepipe_record::{Code, Failure, Record, targets};
 use serde::Deserialize;
 
 use crate::findings::Findings;
@@ -32,7 +32,11 @@ pub fn clashes(records: &[Record]) -> Vec<Vec<Failure>> {
         });
         taken.collect()
     };
-    records.iter().map(clashes_of).collect()
+    let mut all: Vec<Vec<_>> = records.iter().map(clashes_of).collect();
+    for (index, message) in targets::rename_clashes(&Vec::from_iter(records)) {
+        all[index].push(Failure::new(Code::InvalidRecord, message));
+    }
+    all
 }
 
 pub fn check(cluster: &Cluster, all: &mut [Findings]) {
@@ -90,7 +94,7 @@ pub fn warn_of_orphans(cluster: &Cluster, named: &[(String, String)], all: &[Fin
             say::warn(
                 name,
                 format_args!(
-                    "VM {vmid} on {node} is in stack {stack}, but not among these records; it stays until `destroy -target {name}`"
+                    "VM {vmid} on {node} is in stack {stack}, but not among these records; it stays until `prune`, or `destroy -target {name}`"
                 ),
             );
         }

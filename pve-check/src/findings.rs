@@ -19,6 +19,8 @@ pub struct Findings<'a> {
     pub claims: Vec<Claim>,
     /// What the later stages would report, if the VM exists and they have nothing to do.
     pub idle_status: Option<Status>,
+    /// All that a saved plan of this record would rest on.
+    pub grounds: Vec<String>,
 }
 
 impl<'a> Findings<'a> {
@@ -33,6 +35,7 @@ impl<'a> Findings<'a> {
             more_memory_mib: 0,
             claims: Vec::new(),
             idle_status: None,
+            grounds: Vec::new(),
         }
     }
 

@@ -9,6 +9,7 @@ mod needs;
 mod outlook;
 mod prediction;
 mod role;
+mod saved_plan;
 
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -21,7 +22,7 @@ use pvepipe_filter::{EXIT_USAGE, Filter, say};
 use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Code, Failure, Record, RecordError, targets};
 use pvepipe_stages::pipeline::Pipeline;
-use pvepipe_stages::settled;
+use pvepipe_stages::{placement, settled};
 
 use crate::findings::Findings;
 use crate::prediction::Intent;
@@ -36,20 +37,22 @@ const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-check --print-role"#;
 
 /// Problems on which the user may know better.
-const ALLOWABLE: [Code; 7] = [
+const ALLOWABLE: [Code; 9] = [
     Code::AddressTaken,
     Code::Forbidden,
     Code::NoMemory,
     Code::NoQuorum,
     Code::NoSpace,
     Code::NoSuchBridge,
+    Code::NoSuchMapping,
+    Code::NotShared,
     Code::Unsupported,
 ];
 
 /// Check all records against the cluster, before the first write.
 ///
 /// It runs the later stages without sending their writes, and checks the nodes, storages, bridges, templates,
-/// addresses and privileges that those need. All problems are reported at once, and one fails every record.
+/// addresses and privileges that those need. Where a record lists several nodes, it chooses one. All problems are reported at once, and one fails every record.
 #[derive(Parser)]
 #[command(name = TOOL, version, after_help = EXAMPLE)]
 struct Cli {
@@ -59,6 +62,12 @@ struct Cli {
     /// Check for `pve-roll replace` instead, and pass every record on
     #[arg(long, conflicts_with = "adopt")]
     replace: bool,
+    /// Check for `pve-vm sync` and `pve-vm keys` instead, and pass every record on
+    #[arg(long, conflicts_with_all = ["adopt", "replace", "template"])]
+    sync: bool,
+    /// Bind each record to what is found now, for `pve-report save`: once that has changed, the record is refused
+    #[arg(long)]
+    for_saving: bool,
     /// Expect `pve-vm template` as the last stage, so that nothing is started
     #[arg(long, conflicts_with = "replace")]
     template: bool,
@@ -74,6 +83,9 @@ struct Cli {
     /// Print the commands that make a token with the least privileges for these records, without connecting
     #[arg(long)]
     print_role: bool,
+    /// Have that token cover this verb too; may be repeated
+    #[arg(long = "role-for", value_name = "VERB", requires = "print_role")]
+    role_verbs: Vec<role::Verb>,
     #[command(flatten)]
     common: Common,
 }
@@ -82,6 +94,8 @@ impl Cli {
     fn intent(&self) -> Intent<'_> {
         if self.replace {
             Intent::Replace(&self.targets)
+        } else if self.sync {
+            Intent::Sync(&self.targets)
         } else {
             Intent::Apply { adopt: self.adopt, as_template: self.template }
         }
@@ -97,18 +111,33 @@ fn main() -> ExitCode {
             std::process::exit(EXIT_USAGE.into());
         }
         if cli.print_role && records.iter().all(|record| record.status.error.is_none()) {
-            role::commands(records).iter().for_each(|line| pvepipe_filter::print_line(line));
+            role::commands(records, &cli.role_verbs).iter().for_each(|line| pvepipe_filter::print_line(line));
             return Some(Vec::new());
         }
-        let is_whole = cli.targets.is_empty() || cli.replace;
+        let is_whole = cli.targets.is_empty() || cli.replace || cli.sync;
         check(&cli, records, |record| is_whole || record.is_among(&cli.targets));
         (!is_whole).then(|| cli.targets.clone())
     })
 }
 
 fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool) {
+    let is_from_here = |record: &Record| record.status.endpoint.iter().all(|at| Cluster::get().api.has_endpoint(at));
+    let is_sound = |record: &Record| record.status.error.is_none() && is_from_here(record);
+    if !cli.print_role && records.iter().all(is_sound) {
+        Cluster::get().prepare_to_search();
+        // A cluster that cannot be read fails each record in its turn.
+        let _ = placement::choose(Cluster::get(), records);
+    }
     let clashes = cluster_wide::clashes(records);
-    let stacks_and_names: Vec<_> = records.iter().map(|record| (record.stack().to_owned(), record.label())).collect();
+    let stacks_and_names: Vec<_> = records
+        .iter()
+        .flat_map(|record| {
+            [record.label()]
+                .into_iter()
+                .chain(record.renamed_from.clone())
+                .map(|name| (record.stack().to_owned(), name))
+        })
+        .collect();
     let mut chosen: Vec<_> = records.iter_mut().zip(clashes).filter(|(record, _)| is_chosen(record)).collect();
     let came_with_an_error = chosen.iter().any(|(record, _)| record.status.error.is_some());
     chosen.retain(|(record, _)| record.status.error.is_none());
@@ -117,14 +146,11 @@ fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool)
     }
 
     let cluster = Cluster::get();
-    let is_from_here = |record: &Record| record.status.endpoint.as_ref().is_none_or(|at| at == cluster.api.endpoint());
-    if chosen.iter().all(|(record, _)| is_from_here(record)) {
-        cluster.prepare_to_search();
-    }
     let pipeline = cli.intent().pipeline();
     let mut all = parallel_map(chosen, cli.common.jobs.get().min(RECORDS_AT_ONCE), |(record, clashes)| {
         let mut findings = examine(record, cli.intent(), &pipeline);
         findings.problems.extend(clashes);
+        saved_plan::bind_or_check(&mut findings, cli.for_saving);
         findings
     });
     cluster_wide::check(cluster, &mut all);

@@ -1,7 +1,7 @@
 //! Whether the cluster has what one record's operations need.
 
 use pvepipe_cluster::Cluster;
-use pvepipe_decide::model::Storage;
+use pvepipe_decide::model::{Drive, Storage};
 use pvepipe_decide::plan::needs::Need;
 use pvepipe_decide::plan::privileges::Privilege;
 use pvepipe_filter::say;
@@ -56,6 +56,15 @@ fn check_one(cluster: &Cluster, findings: &Findings, node: &str, need: &Need, de
                 demands.add(path, Privilege::Named("SDN.Use"));
             }
         }
+        Need::FormerBridge { name, vlan } => {
+            // One that is not listed may be gone from the node, which is no reason to stay on it.
+            let path = bridges::path_to_use(cluster, node, name, vlan.as_deref());
+            if let Some(path) = path.unwrap_or_else(|_| Some(bridges::local_path(name))) {
+                demands.add(path, Privilege::Named("SDN.Use"));
+            }
+        }
+        Need::Mapping { kind, name } => cluster.require_mapping(node, kind, name)?,
+        Need::Recoverable(line) => require_recoverable(cluster, findings, node, &Drive::parse(line))?,
         Need::GrowingVmdk(slot, storage) => require_raw_volumes(cluster, node, *slot, storage)?,
         Need::EndOfLock(lock) => {
             say::warn(&name, format_args!("is locked ({lock}), and its changes will wait for that to end"));
@@ -73,6 +82,22 @@ fn check_one(cluster: &Cluster, findings: &Findings, node: &str, need: &Need, de
         }
     }
     Ok(())
+}
+
+/// Proxmox accepts any VM for HA, and finds out only when a node has failed that it cannot start elsewhere.
+fn require_recoverable(cluster: &Cluster, findings: &Findings, node: &str, drive: &Drive) -> Result<()> {
+    let storage = drive.storage().unwrap_or_default();
+    if cluster.storages(node)?.is_shared(storage) || drive.0.get("shared") == Some("1") {
+        return Ok(());
+    }
+    let has_job = !cluster.replication_jobs(findings.vmid.unwrap_or_default())?.is_empty();
+    if has_job && drive.0.get("replicate") != Some("0") {
+        return Ok(());
+    }
+    let message =
+        format!("the record says `ha`, but has a disk on {storage}, which only {node} has and nothing replicates");
+    let hint = "name a shared storage; or apply without `ha`, add a replication job, and apply with it";
+    Err(Failure::new(Code::NotShared, message).hint(hint).into())
 }
 
 /// A VMDK that was copied to a storage without formats has become a raw volume, and can grow.

@@ -59,6 +59,16 @@ pub fn judge(
     Ok(())
 }
 
+/// A card that changes its bridge or its VLAN takes its addresses to another network.
+pub fn judge_sync(findings: &mut Findings, before: &Vm, synced: &Vm) {
+    let held = claims::in_use(before);
+    findings.claims = claims::in_use(synced).into_iter().filter(|claim| !held.contains(claim)).collect();
+    if synced.is_running() && (synced.node != before.node || !before.is_running()) {
+        findings.memory_mib = synced.config.memory_mib();
+        findings.more_memory_mib = findings.memory_mib;
+    }
+}
+
 fn judge_first_boot(cluster: &Cluster, findings: &mut Findings, record: &Record, vm: &Vm) -> Result<()> {
     if let Some(delivery) = seed::delivery(record, vm) {
         warn_of_far_gateways(record);

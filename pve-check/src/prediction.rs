@@ -9,12 +9,14 @@ use pvepipe_decide::plan::{own_mark, roll};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{self, Age};
-use pvepipe_record::{Code, Failure, Image, Note, Record, Status};
+use pvepipe_record::{Code, Failure, Image, Note, Record};
 use pvepipe_stages::execute::{Executor, Forecast};
+use pvepipe_stages::ha::HaStage;
 use pvepipe_stages::pipeline::{self, Pipeline};
+use pvepipe_stages::{Stage, placement};
 
 use crate::findings::Findings;
-use crate::{bridges, outlook};
+use crate::{bridges, outlook, saved_plan};
 
 #[derive(Clone, Copy)]
 pub enum Intent<'a> {
@@ -25,6 +27,8 @@ pub enum Intent<'a> {
     },
     /// Of these VMs, or if there are none, of those that are outdated.
     Replace(&'a [String]),
+    /// Of these VMs, or if there are none, of all.
+    Sync(&'a [String]),
 }
 
 impl Intent<'_> {
@@ -32,18 +36,20 @@ impl Intent<'_> {
         match self {
             Self::Apply { adopt, as_template } => pipeline::apply(adopt, as_template),
             Self::Replace(_) => pipeline::replace(),
+            Self::Sync(_) => pipeline::sync(),
         }
     }
 }
 
 pub fn predict(cluster: &Cluster, findings: &mut Findings, intent: Intent, pipeline: &Pipeline) {
-    // Nothing that earlier tools have reported is believed.
-    let dry_record = Record { status: Status { dry_run: true, ..Status::default() }, ..findings.record.clone() };
+    findings.keep_problem(placement::require_known_nodes(cluster, findings.record));
+    let dry_record = Record { status: findings.record.status.for_a_prediction(), ..findings.record.clone() };
     let forecast = Forecast::default();
     let mut prediction = Prediction { cluster, intent, pipeline, findings, dry_record, forecast: &forecast };
     let outcome = prediction.run();
     let Prediction { dry_record, .. } = prediction;
     findings.keep_problem(outcome);
+    findings.grounds.push(saved_plan::outcome_of(&dry_record.status));
     if matches!(intent, Intent::Apply { .. }) && dry_record.status.vmid.is_some() && !forecast.has_operations() {
         findings.idle_status = Some(dry_record.status);
     }
@@ -61,6 +67,9 @@ struct Prediction<'a, 'record> {
 
 impl Prediction<'_, '_> {
     fn run(&mut self) -> Result<()> {
+        if self.dry_record.is_image_only() && matches!(self.intent, Intent::Sync(_)) {
+            return Ok(());
+        }
         if self.dry_record.is_image_only() {
             self.require_node(self.dry_record.node()?.into())?;
             return self.run_stages(None);
@@ -69,6 +78,9 @@ impl Prediction<'_, '_> {
         for Vm { vmid, node, .. } in spares {
             let note = Note::new("vm", format!("VM {vmid} is a twin that was never started"));
             self.findings.record.status.add_note(note.hint(format!("on {node}: qm destroy {vmid}")));
+        }
+        if let Found::Ours(vm) | Found::Unmarked(vm) = &found {
+            self.findings.grounds.push(saved_plan::state_of(vm));
         }
         match (found, self.intent) {
             (Found::Ours(vm), _) => self.for_existing_vm(vm),
@@ -80,7 +92,7 @@ impl Prediction<'_, '_> {
             }
             (Found::Unmarked(vm), _) => Err(not_ours(&self.dry_record, &vm).into()),
             (Found::Absent(vmid), Intent::Apply { as_template, .. }) => self.for_new_vm(vmid?, as_template),
-            (Found::Absent(_), Intent::Replace(_)) => {
+            (Found::Absent(_), Intent::Replace(_) | Intent::Sync(_)) => {
                 let failure = Failure::new(Code::NoSuchVm, format!("{} does not exist", self.dry_record.label()));
                 Err(failure.hint("apply first").into())
             }
@@ -101,9 +113,10 @@ impl Prediction<'_, '_> {
         self.findings.vmid = Some(vmid);
         self.require_node(self.dry_record.node()?.into())?;
         read_ahead_for_new_vm(self.cluster, &self.dry_record, self.dry_record.node()?);
+        self.findings.grounds.extend(self.cluster.template(&self.dry_record).iter().map(saved_plan::state_of));
         // These are checked even where a problem keeps the stages from getting that far.
         self.forecast.add(needs::of_new_vm(&self.dry_record, vmid));
-        if !as_template {
+        if !as_template && self.dry_record.is_to_run() {
             self.forecast.add(vec![Need::OnVm(vmid, Privilege::Named("VM.PowerMgmt"))]);
         }
         outlook::judge_origin(self.cluster, self.findings);
@@ -116,16 +129,21 @@ impl Prediction<'_, '_> {
         self.findings.vmid = Some(vm.vmid);
         let mark = own_mark(record, &vm)?;
         let survey = self.cluster.survey(Age::Any)?;
-        let node = record.node.clone().filter(|_| vm.is_new(&mark)).unwrap_or_else(|| vm.node.clone());
+        let node = record.chosen_node().filter(|_| vm.is_new(&mark)).unwrap_or(&vm.node).to_owned();
         self.require_node(node)?;
         let record = &mut self.dry_record;
-        if let Some(unknown) = record.node.as_ref().filter(|wanted| !survey.nodes.contains_key(*wanted)) {
+        if let Some(unknown) = record.chosen_node().filter(|wanted| !survey.nodes.contains_key(*wanted)) {
             say::warn(&record.label(), format_args!("the cluster has no node {unknown}; the VM is on {}", vm.node));
         }
         // The stages work on this one reading.
         status::update(record, &vm);
         status::set_preview(record, &vm);
         let before = vm.clone();
+        if let Intent::Sync(targets) = self.intent {
+            let is_asked_for = targets.is_empty() || record.is_among(targets);
+            record.status.rolling = mark.roll.is_some_and(|roll| roll.kind == RollKind::Sync);
+            return if is_asked_for { self.run_sync(&before) } else { Ok(()) };
+        }
         if let Intent::Replace(targets) = self.intent {
             if !will_be_replaced(record, &vm, &mark, targets) {
                 return Ok(());
@@ -137,6 +155,13 @@ impl Prediction<'_, '_> {
             })?;
         }
         self.run_stages(Some(&before))
+    }
+
+    fn run_sync(&mut self, before: &Vm) -> Result<()> {
+        self.pipeline.iter().try_for_each(|stage| stage.predict(&mut self.dry_record, self.forecast))?;
+        let synced = self.cluster.locate(&mut self.dry_record)?;
+        outlook::judge_sync(self.findings, before, &synced);
+        self.require_node(synced.node)
     }
 
     /// `before` is the VM as it is now, if it exists.
@@ -159,7 +184,10 @@ impl Prediction<'_, '_> {
         }
         let built = self.cluster.locate(record)?;
         outlook::judge(self.cluster, self.findings, record, before, &built)?;
-        let outcome = last_stage.predict(record, self.forecast);
+        let mut outcome = last_stage.predict(record, self.forecast);
+        if outcome.is_ok() && matches!(self.intent, Intent::Apply { .. }) {
+            outcome = HaStage.predict(record, self.forecast);
+        }
         // After another problem, it would only add that the VM is not ready.
         if self.findings.problems.is_empty() { Ok(outcome?) } else { Ok(()) }
     }

@@ -61,8 +61,12 @@ impl Batch {
         self.items.into_iter().map(|item| item.record).collect()
     }
 
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().map(|item| item.line.as_str()).filter(|line| !line.is_empty())
+    }
+
     pub fn print(&self) {
-        self.items.iter().filter(|item| !item.line.is_empty()).for_each(|item| print_line(&item.line));
+        self.lines().for_each(print_line);
     }
 
     /// Shows the errors that no earlier stage has.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pvepipe_record::{Action, Change, Code, Effect, Note, Record};
+use pvepipe_record::{Action, Change, Code, Effect, Note, Record, Verb};
 
 use crate::style::{Colour, Style, plain};
 use crate::tally::{Due, Fate, Tally};
@@ -10,9 +10,15 @@ use crate::tied_seeds;
 
 pub const INCOMPLETE: &str = "A stage failed, so this report is incomplete. Correct the error above, and run again.";
 
+const NOT_ALONE: &str = "A raft voter or an etcd member must not go back alone: it would forget what it has promised the \
+    others. Roll all of them back together, or replace the one.";
+
 pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> String {
     let tally = Tally::of(records);
     let mut lines = blocks(records, |_| true, style);
+    if due == Some(Due::Rollback) && tally.has_changes() {
+        lines.extend([style.paint(Colour::Yellow, NOT_ALONE), String::new()]);
+    }
     let all_good = tally.count(&[Fate::Failed, Fate::Blocked]) == 0;
     lines.push(match due {
         _ if !whole => style.paint(Colour::Red, INCOMPLETE),
@@ -94,7 +100,7 @@ fn heading(record: &Record, style: Style) -> String {
         Fate::Change | Fate::Restart => (Colour::Yellow, "~"),
         Fate::Unchanged => (Colour::Dim, "="),
     };
-    let place = match (record.status.vmid, record.status.node.as_ref().or(record.node.as_ref())) {
+    let place = match (record.status.vmid, record.status.node.as_deref().or(record.chosen_node())) {
         (Some(vmid), Some(node)) => format!(" (VM {vmid} on {})", plain(node)),
         _ => String::new(),
     };
@@ -104,7 +110,7 @@ fn heading(record: &Record, style: Style) -> String {
 
 fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> String {
     let (colour, sign) = match change.action {
-        Action::Destroy | Action::Remove => (Colour::Red, "-"),
+        Action::Destroy | Action::Remove | Action::Detach | Action::Rollback => (Colour::Red, "-"),
         Action::Create | Action::Transfer => (Colour::Green, "+"),
         Action::Set | Action::Allocate if change.before.is_none() => (Colour::Green, "+"),
         _ => (Colour::Yellow, "~"),
@@ -118,7 +124,12 @@ fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> Str
 }
 
 fn note_lines(note: &Note, style: Style) -> Vec<String> {
-    let effect = note.effect.map(|effect| when(effect, style)).unwrap_or_default();
+    let effect = match (note.verb, note.effect) {
+        (Some(verb @ (Verb::Sync | Verb::Upgrade | Verb::Prune)), _) => {
+            format!("  {}", style.paint(Colour::Yellow, &format!("(on {verb})")))
+        }
+        (_, effect) => effect.map(|effect| when(effect, style)).unwrap_or_default(),
+    };
     let label = style.paint(Colour::Cyan, "note:");
     let first = format!("    {label} {}: {}{effect}", plain(&note.setting), plain(&note.message));
     let side = match (&note.before, &note.after) {

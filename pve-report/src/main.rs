@@ -4,6 +4,9 @@ mod batch;
 mod diff;
 mod progress;
 mod records;
+mod saved_plan;
+mod snapshots;
+mod status;
 mod style;
 mod summary;
 mod tally;
@@ -53,6 +56,14 @@ enum Command {
     },
     /// Show what was done, and a table of the VMs
     Summary(Pipeline),
+    /// Show what `pve-vm status` has found, and exit 3 if anything differs
+    Status(Pipeline),
+    /// Show the snapshots that `pve-vm snapshot` has listed
+    Snapshots(Pipeline),
+    /// Save a plan's records, which `pve-check --for-saving` has bound, in a file
+    Save(saved_plan::Saving),
+    /// Print a saved plan's header, and then its records; reads no input
+    Load(saved_plan::Loading),
     /// Read the stages' shared stderr, and keep one live line for each VM on a terminal
     Progress,
 }
@@ -65,6 +76,9 @@ struct Pipeline {
     /// The stages have just shown their errors, so give only each one's code
     #[arg(long)]
     errors_shown: bool,
+    /// Print the records on a terminal too
+    #[arg(long)]
+    json: bool,
 }
 
 const EXAMPLE: &str = r#"Example:
@@ -83,10 +97,16 @@ fn main() -> ExitCode {
         Command::Summary(pipeline) => {
             report(&pipeline, |records, whole, style| (summary::summary(records, whole, style), 0))
         }
+        Command::Status(pipeline) => report(&pipeline, |records, whole, style| {
+            (status::report(records, whole, style), if records.iter().any(status::differs) { EXIT_CHANGES } else { 0 })
+        }),
+        Command::Snapshots(pipeline) => report(&pipeline, |records, _, _| (snapshots::report(records), 0)),
+        Command::Save(saving) => saved_plan::save(saving).map(|()| 0),
+        Command::Load(loading) => saved_plan::load(loading).map(|()| 0),
         Command::Progress => progress::run().map(|()| 0),
     };
     let status = outcome.unwrap_or_else(|cause| {
-        say::error("", cause);
+        say::error("", format_args!("{cause:#}"));
         EXIT_USAGE
     });
     status.into()
@@ -97,7 +117,7 @@ fn report(pipeline: &Pipeline, describe: impl FnOnce(&[Record], bool, Style) -> 
     let mut batch = Batch::default();
     let read = batch.read("-", |object| batch::forget(object, &batch::WITHIN_A_RUN));
     batch.sort();
-    if !io::stdout().is_terminal() {
+    if pipeline.json || !io::stdout().is_terminal() {
         batch.print();
     }
     batch.show_invalid();

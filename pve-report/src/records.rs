@@ -42,6 +42,12 @@ enum Verb {
     Destroy,
     Replace,
     Restart,
+    Status,
+    Sync,
+    Prune,
+    Upgrade,
+    Snapshot,
+    Rollback,
 }
 
 /// What a plan has put at stake, by each record's full name.
@@ -78,12 +84,18 @@ pub fn run(options: &Options) -> anyhow::Result<u8> {
 fn read_stakes(file: &str) -> anyhow::Result<Stakes> {
     let mut plan = Batch::default();
     plan.read(file, |_| {})?;
-    Ok(plan.into_records().into_iter().map(|record| (record.full_name(), record.status.at_stake)).collect())
+    let mut stakes = Stakes::new();
+    // One image can be on several nodes, each with a record of the same name.
+    for record in plan.into_records() {
+        stakes.entry(record.full_name()).or_default().extend(record.status.at_stake);
+    }
+    Ok(stakes)
 }
 
 fn edit(object: &mut Object, options: &Options, accepted: Option<&Stakes>, on_terminal: bool) {
     if options.fresh {
         forget(object, &["changes", "notes", "error", "rolling", "download", "first_boot", "at_stake"]);
+        forget(object, &["planned", "stray", "snapshots"]);
         forget(object, &WITHIN_A_RUN);
     }
     if let Some(stack) = options.stack.as_deref().filter(|_| object.get("stack").is_none_or(Value::is_null)) {
@@ -117,14 +129,15 @@ fn problems_of(records: &[&Record], options: &Options) -> Vec<String> {
         .map(|(stack, name)| format!("two records name the VM {name} of the stack {stack}: keep one"))
         .collect();
     problems.extend(targets::check_known(records, &options.target).err().map(|error| error.to_string()));
-    if matches!(options.verb, Some(Verb::Destroy | Verb::Replace | Verb::Restart)) {
+    problems.extend(targets::rename_clashes(records).into_iter().map(|(_, clash)| clash));
+    if options.verb.is_some_and(|verb| ![Verb::Plan, Verb::Apply, Verb::Status].contains(&verb)) {
         problems.extend(
             targets::check_beyond_doubt(records, &options.target, options.stack.as_deref())
                 .err()
                 .map(|error| error.to_string()),
         );
     }
-    let writes = options.verb.is_some_and(|verb| verb != Verb::Plan);
+    let writes = options.verb.is_some_and(|verb| verb != Verb::Plan && verb != Verb::Status);
     if let Some(dry) = records.iter().find(|record| writes && record.status.dry_run) {
         let remedy = "use the records that the plan was made from, or reset these with jq 'del(.status)'";
         problems.push(format!("{} is from a plan or a dry run, so nothing would be done: {remedy}", dry.label()));

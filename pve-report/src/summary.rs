@@ -1,9 +1,10 @@
 //! What was done: the changes to VMs that existed, every note, and a table.
 
+use pvepipe_filter::table::{self, cell};
 use pvepipe_record::{Effect, Record};
 
 use crate::diff;
-use crate::style::{Colour, Style, plain};
+use crate::style::{Colour, Style};
 use crate::tally::{Fate, Tally, is_left_to_a_roll};
 
 pub fn summary(records: &[Record], whole: bool, style: Style) -> String {
@@ -25,26 +26,26 @@ fn table(records: &[Record], style: Style) -> Vec<String> {
     if records.is_empty() {
         return Vec::new();
     }
-    let destroying = records.iter().any(|record| Fate::of(record) == Fate::Destroy);
-    let header = (["NAME", "NODE", "VMID", "ADDRESS"].map(String::from), "RESULT".to_owned());
-    let rows: Vec<_> =
-        std::iter::once(header).chain(records.iter().map(|r| (cells(r), result(r, destroying, style)))).collect();
-    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row.0[column].chars().count()).max().unwrap_or(0));
-    let line = |(cells, result): &([String; 4], String)| {
-        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect::<String>() + result
+    // A `prune` destroys strays, and leaves the other VMs where they are.
+    let destroying = records.iter().any(|record| Fate::of(record) == Fate::Destroy && record.status.stray.is_none());
+    let header = ["NAME", "NODE", "VMID", "ADDRESS", "RESULT"].map(String::from);
+    let row = |record: &Record| {
+        let [name, node, vmid, address] = cells(record);
+        [name, node, vmid, address, result(record, destroying, style)]
     };
-    rows.iter().map(line).chain([String::new()]).collect()
+    let rows: Vec<_> = [header].into_iter().chain(records.iter().map(row)).collect();
+    table::lines(&rows).into_iter().chain([String::new()]).collect()
 }
 
-fn cells(record: &Record) -> [String; 4] {
+/// Name, node, VMID and address.
+pub fn cells(record: &Record) -> [String; 4] {
     let asked = || record.nics.iter().find_map(|nic| nic.address.or(nic.address6)).map(|address| address.to_string());
-    let cells = [
-        Some(record.label()),
-        record.status.node.clone().or_else(|| record.node.clone()),
-        record.status.vmid.map(|vmid| vmid.to_string()),
-        record.address().map(|address| address.to_string()).or_else(asked),
-    ];
-    cells.map(|cell| cell.map_or("-".into(), |text| plain(&text)))
+    [
+        cell(Some(record.label())),
+        cell(record.status.node.as_deref().or(record.chosen_node())),
+        cell(record.status.vmid),
+        cell(record.address().map(|address| address.to_string()).or_else(asked)),
+    ]
 }
 
 fn result(record: &Record, destroying: bool, style: Style) -> String {

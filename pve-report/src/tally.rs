@@ -38,6 +38,10 @@ pub enum Due {
     Destroy,
     Replace,
     Restart,
+    Sync,
+    Upgrade,
+    Prune,
+    Rollback,
 }
 
 impl Due {
@@ -46,6 +50,10 @@ impl Due {
             Self::Destroy => "destroy",
             Self::Replace => "replace",
             Self::Restart => "restart",
+            Self::Sync => "sync",
+            Self::Upgrade => "upgrade",
+            Self::Prune => "prune",
+            Self::Rollback => "roll back",
         }
     }
 }

@@ -51,6 +51,10 @@ enum Kind {
     Replace,
     /// For VMs with pending changes
     Restart,
+    /// For running VMs in which `pve-vm sync` has something to do; a target is taken only then
+    Sync,
+    /// For qfence voters that were built from another ref
+    Upgrade,
 }
 
 fn main() -> ExitCode {
@@ -62,6 +66,8 @@ fn main() -> ExitCode {
     let kind = match kind {
         Kind::Replace => RollKind::Replace,
         Kind::Restart => RollKind::Restart,
+        Kind::Sync => RollKind::Sync,
+        Kind::Upgrade => RollKind::Upgrade,
     };
     let roll = roll::Rollout { kind, targets: &targets, again, hooks: &hooks, jobs: common.jobs.get() };
     Filter::new(TOOL, EXAMPLE, &common).all(|records| {

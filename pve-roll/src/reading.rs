@@ -23,7 +23,10 @@ pub fn executor() -> Executor<'static> {
 pub fn read(record: &mut Record) -> Result<(Vm, Mark)> {
     let cluster = Cluster::for_record(record)?;
     let mut vm = cluster.locate(record)?;
-    cluster.read_power(&mut vm)?;
+    // What an earlier stage has predicted must not be read over.
+    if record.status.preview.is_none() || vm.power.is_none() {
+        cluster.read_power(&mut vm)?;
+    }
     status::update(record, &vm);
     let mark = own_mark(record, &vm)?;
     Ok((vm, mark))

@@ -3,9 +3,11 @@
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{self, Mark, RollKind, RollStep, Vm};
 use pvepipe_decide::plan::retiring::{Outgoing, Stamps};
-use pvepipe_decide::plan::{disks, native, predict_all, roll, settings};
+use pvepipe_decide::plan::{disks, native, predict_all, roll, settings, snapshots};
+use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
+use pvepipe_stages::SyncStage;
 
 use crate::choose::{Candidate, choose};
 use crate::hold::{self, Hold};
@@ -49,16 +51,10 @@ impl Rollout<'_> {
 
     /// Chooses the VMs, and refuses whatever would halt the roll half-way.
     fn set_course(&self, records: &mut [Record], vms: &[(Vm, Mark)]) -> Blamed<Course> {
-        let candidate = |(record, (vm, mark)): (&Record, &(Vm, Mark))| Candidate {
-            name: record.label(),
-            is_target: record.is_among(self.targets),
-            is_primary: record.primary,
-            step: self.step_of(mark),
-            can_be_called_off: self.step_of(mark).is_some() && roll::can_be_called_off(mark),
-            reason: roll::reason(self.kind, record, vm, mark),
-        };
-        let candidates: Vec<_> = records.iter().zip(vms).map(candidate).collect();
-        let mut course = Course { chosen: choose(&candidates, !self.targets.is_empty()), left_over: Vec::new() };
+        let all = records.iter().zip(vms).enumerate();
+        let candidates = all.map(|(index, (record, (vm, mark)))| blame(index, self.candidate(record, vm, mark)));
+        let candidates: Vec<_> = candidates.collect::<Blamed<_>>()?;
+        let mut course = Course { chosen: choose(&candidates, self.is_by_name()), left_over: Vec::new() };
         for (index, (vm, mark)) in vms.iter().enumerate() {
             if course.chosen.iter().any(|(chosen, _)| *chosen == index) {
                 blame(index, self.check(&mut records[index], vm, mark))?;
@@ -80,10 +76,38 @@ impl Rollout<'_> {
         Ok(course)
     }
 
+    /// Whether the targets are taken even if they are up to date. For `sync`, they only narrow the choice.
+    fn is_by_name(&self) -> bool {
+        !self.targets.is_empty() && self.kind != RollKind::Sync
+    }
+
+    pub fn reason(&self, record: &Record, vm: &Vm, mark: &Mark) -> Result<Option<String>> {
+        match self.kind {
+            RollKind::Sync => pvepipe_stages::reason_to_roll(record, vm),
+            kind => Ok(roll::reason(kind, record, vm, mark)),
+        }
+    }
+
+    fn candidate(&self, record: &Record, vm: &Vm, mark: &Mark) -> Result<Candidate> {
+        let is_target = record.is_among(self.targets);
+        let is_in_scope = is_target || self.targets.is_empty() || self.is_by_name();
+        let step = self.step_of(mark).filter(|_| is_in_scope);
+        Ok(Candidate {
+            name: record.label(),
+            is_target,
+            is_primary: record.primary,
+            step,
+            can_be_called_off: step.is_some() && roll::can_be_called_off(mark),
+            reason: if is_in_scope { self.reason(record, vm, mark)? } else { None },
+        })
+    }
+
     /// For a VM that is not taken: whether the roll can go on without it, and what its owner should know.
     fn pass_over(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
         let step = self.step_of(mark);
-        if step == Some(RollStep::Draining) && self.targets.is_empty() {
+        if step == Some(RollStep::Draining)
+            && (self.targets.is_empty() || !self.is_by_name() && record.is_among(self.targets))
+        {
             let note = Note::new("vm", format!("its {} is called off, as nothing differs any more", self.kind));
             record.status.add_note(note.hint("the before hook may have run: undo what that did"));
         } else if mark.is_rolling() && step != Some(RollStep::Passed) {
@@ -94,7 +118,7 @@ impl Rollout<'_> {
         } else if self.kind == RollKind::Restart && settings::step(record, vm).is_ok_and(|step| step.write.is_some()) {
             let note = Note::new("vm", "differs from its record, and restart applies only what is pending");
             record.status.add_note(note.hint("apply first"));
-        } else if step.is_none() && record.is_among(self.targets) {
+        } else if step.is_none() && self.is_by_name() && record.is_among(self.targets) {
             let note = Note::new("vm", format!("is not taken, as this run finishes an earlier {}", self.kind));
             record.status.add_note(note.hint("if that did not cover it, run this again"));
         }
@@ -103,8 +127,8 @@ impl Rollout<'_> {
 
     fn follow(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course, hold: &mut Hold) -> Blamed<()> {
         let step_at = |index: usize| self.step_of(&vms[index].1);
-        let is_by_name = !self.targets.is_empty()
-            || course.chosen.iter().any(|(index, _)| step_at(*index) == Some(RollStep::Queued));
+        let is_by_name =
+            self.is_by_name() || course.chosen.iter().any(|(index, _)| step_at(*index) == Some(RollStep::Queued));
         // Named VMs keep their flag until all are through, so that a rerun does not take them again.
         let flag_of_the_done = is_by_name.then_some(self.at(RollStep::Passed));
         let (mut done, never_begun): (Vec<usize>, Vec<usize>) =
@@ -116,7 +140,9 @@ impl Rollout<'_> {
             records[index].status.add_change(self.clearing());
         }
         let mut previous = None;
-        for (index, reason) in &course.chosen {
+        for (position, (index, reason)) in course.chosen.iter().enumerate() {
+            let progress = format!("{} of {}", position + 1, course.chosen.len());
+            say::info(&records[*index].label(), format_args!("has its turn in the {}, {progress}", self.kind));
             hold.take(records, *index, &vms[*index].1)?;
             let now = read_all(records)?;
             blame(*index, hold.require_no_other(&now))?;
@@ -141,7 +167,7 @@ impl Rollout<'_> {
     /// Flags the named VMs, the first of which is held already.
     fn queue(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course, hold: &mut Hold) -> Blamed<()> {
         for (position, (index, _)) in course.chosen.iter().enumerate() {
-            if self.targets.is_empty() || self.step_of(&vms[*index].1).is_some() {
+            if !self.is_by_name() || self.step_of(&vms[*index].1).is_some() {
                 continue;
             }
             match position {
@@ -157,7 +183,13 @@ impl Rollout<'_> {
     }
 
     pub fn change(&self, reason: &str) -> Change {
-        Change::new(if self.kind == RollKind::Replace { Action::Replace } else { Action::Restart }, "vm").to(reason)
+        let action = match self.kind {
+            RollKind::Replace => Action::Replace,
+            RollKind::Restart => Action::Restart,
+            RollKind::Sync => Action::Sync,
+            RollKind::Upgrade => Action::Upgrade,
+        };
+        Change::new(action, "vm").to(reason)
     }
 
     fn clearing(&self) -> Change {
@@ -168,8 +200,10 @@ impl Rollout<'_> {
         for (index, reason) in &course.chosen {
             let (record, (vm, mark)) = (&mut records[*index], &vms[*index]);
             record.status.add_change(self.change(reason));
-            if self.kind == RollKind::Replace {
-                blame(*index, self.predict_replace(record, vm, mark))?;
+            match self.kind {
+                RollKind::Replace => blame(*index, self.predict_replace(record, vm, mark))?,
+                RollKind::Sync => blame(*index, predict_sync(record, vm))?,
+                RollKind::Restart | RollKind::Upgrade => {}
             }
         }
         for &index in &course.left_over {
@@ -201,7 +235,9 @@ impl Rollout<'_> {
         let changes = rebuilt.status.changes.into_iter().chain(freed.iter().map(Outgoing::removal));
         record.status.add_changes(changes);
         let size = roll::root_size_note(record, vm, mark)?.filter(|_| starts_over);
-        let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?);
+        let snapshots = Cluster::get().known_snapshots(vm)?;
+        let kept = freed.iter().filter_map(|outgoing| snapshots::keeping(&snapshots, outgoing));
+        let notes = size.into_iter().chain(disks::foreign_notes(record, vm, mark)?).chain(kept);
         record.status.add_notes(notes);
         Ok(())
     }
@@ -210,7 +246,7 @@ impl Rollout<'_> {
     fn put_at_stake(&self, record: &mut Record, vm: &Vm, mark: &Mark, starts_over: bool) -> Result<Vec<Outgoing>> {
         let freed = match self.kind {
             RollKind::Replace => losses::foreseen(record, vm, mark, starts_over)?,
-            RollKind::Restart => Vec::new(),
+            _ => Vec::new(),
         };
         let volumes = freed.iter().map(|outgoing| outgoing.drive.volume().to_owned());
         record.status.put_at_stake(starts_over.then(|| vm.as_stake(mark)).into_iter().chain(volumes).collect())?;
@@ -230,6 +266,9 @@ impl Rollout<'_> {
             let note =
                 Note::new("vm", format!("differs from its record, and this run only finishes its {}", self.kind));
             record.status.add_note(note.hint("apply afterwards"));
+        }
+        if self.kind.is_live() {
+            return Ok(());
         }
         let is_reseeded = self.kind == RollKind::Replace && record.delivery().is_some();
         if is_reseeded && record.delivery() != Some(Delivery::Native) {
@@ -253,4 +292,15 @@ impl Rollout<'_> {
         let (mut vm, _) = read(record)?;
         executor().converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, step))
     }
+}
+
+fn predict_sync(record: &mut Record, vm: &Vm) -> Result<()> {
+    let foreseen = SyncStage::foresee(record, vm)?.status;
+    record.status.add_changes(foreseen.changes);
+    record.status.add_notes(foreseen.notes);
+    record.status.put_at_stake(foreseen.at_stake)?;
+    // The stages after the roll go on from there.
+    (record.status.preview, record.status.node, record.status.power) =
+        (foreseen.preview, foreseen.node, foreseen.power);
+    Ok(())
 }

@@ -9,7 +9,7 @@ use pvepipe_decide::plan::{first_start, origin, roll};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
-use pvepipe_record::{Code, Failure, Record};
+use pvepipe_record::{Action, Code, Failure, Power, Record};
 
 use crate::reading::{Blamed, blame, executor, read, read_all};
 use crate::roll::Rollout;
@@ -53,22 +53,31 @@ impl Rollout<'_> {
         Ok(match self.step_to_resume(record, vm, mark)? {
             RollStep::Queued | RollStep::Draining => true,
             RollStep::Down => is_replace && origin::root_differs(record, mark),
-            RollStep::Up => self.again || (is_replace && roll::reason(self.kind, record, vm, mark).is_some()),
+            RollStep::Up => self.again || (self.kind != RollKind::Restart && self.reason(record, vm, mark)?.is_some()),
             RollStep::Passed => false,
         })
     }
 
     /// They are checked side by side, so that the wait does not grow with the stack.
     fn require_others_healthy(&self, records: &[Record], vms: &[(Vm, Mark)], index: usize) -> Blamed<()> {
-        let limit = Duration::from_secs(self.hooks.health_timeout.min(OTHERS_SECONDS).into());
-        let others: Vec<_> =
-            (0..records.len()).filter(|other| *other != index && !vms[*other].0.is_template()).collect();
+        // One VM that stays up needs no gate.
+        if self.kind.is_live() && self.hooks.health.is_none() {
+            return Ok(());
+        }
+        let limit = |other: &Record| {
+            let has_just_started = other.status.has(Action::Start);
+            let seconds = self.hooks.health_timeout;
+            Duration::from_secs(if has_just_started { seconds } else { seconds.min(OTHERS_SECONDS) }.into())
+        };
+        let is_to_run = |other: usize| records[other].is_to_run() && !vms[other].0.is_template();
+        let others: Vec<_> = (0..records.len()).filter(|other| *other != index && is_to_run(*other)).collect();
         let outcome = match others.iter().find(|other| !vms[**other].0.is_running()) {
             Some(&stopped) => {
                 Err((stopped, Failure::new(Code::Unhealthy, format!("{} is not running", records[stopped].label()))))
             }
             None => {
-                let check = |other: usize| blame(other, self.hooks.await_health(&records[other], limit));
+                let check =
+                    |other: usize| blame(other, self.hooks.await_health(&records[other], limit(&records[other])));
                 parallel_map(others, self.jobs.min(MOST_HEALTH_CHECKS), check).into_iter().collect()
             }
         };
@@ -108,7 +117,7 @@ impl Rollout<'_> {
             self.check(record, &vm, &mark)?;
             let renewed = match self.kind {
                 RollKind::Replace => retiring::attached(record, &vm, &mark, true)?,
-                RollKind::Restart => Vec::new(),
+                _ => Vec::new(),
             };
             let stamps = losses::stamps(&vm, &renewed)?;
             executor.converge(record, &mut vm, &|record, vm| {
@@ -117,7 +126,7 @@ impl Rollout<'_> {
         }
         if starts_over || self.step_of(&mark) == Some(RollStep::Down) {
             say::info(&record.label(), format_args!("{} begins", self.kind));
-            self.hooks.command(record)?;
+            self.run_command(record)?;
             let mark;
             (vm, mark) = read(record)?;
             if self.kind == RollKind::Replace {
@@ -126,10 +135,23 @@ impl Rollout<'_> {
             executor
                 .converge(record, &mut vm, &|record, vm| roll::advance(record, vm, self.kind, Some(RollStep::Up)))?;
         }
-        pvepipe_stages::start(&executor, record, &mut vm, Age::fresh())
+        if self.kind.is_live() { Ok(()) } else { pvepipe_stages::start(&executor, record, &mut vm, Age::fresh()) }
+    }
+
+    fn run_command(&self, record: &mut Record) -> Result<()> {
+        let outcome = self.hooks.command(record);
+        // The VM is still up, and no hook is left to undo, so nothing need wait for this roll to be finished.
+        if outcome.is_err() && self.kind.is_live() && self.hooks.before.is_none() {
+            let _ = self.advance(record, None);
+        }
+        Ok(outcome?)
     }
 
     fn gate(&self, record: &mut Record) -> Result<()> {
+        // `sync` has stopped it, as its record asks.
+        if self.kind == RollKind::Sync && record.status.power == Some(Power::Stopped) {
+            return self.advance(record, Some(RollStep::Passed));
+        }
         let passed = hooks::run("ready", self.hooks.ready.as_deref(), record)
             .and_then(|()| hooks::run("after", self.hooks.after.as_deref(), record))
             .and_then(|()| self.hooks.await_health(record, Duration::from_secs(self.hooks.health_timeout.into())));

@@ -24,7 +24,7 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
     let mut record = Record {
         name: mark.map(|mark| mark.name.as_str()).or(vm.name()).map(str::to_owned),
         stack: mark.map(|mark| mark.stack.clone()),
-        node: Some(vm.node.clone()),
+        node: Some(vm.node.as_str().into()),
         vmid: Some(vm.vmid),
         description: Some(text).filter(|text| {
             !text.is_empty() && text.len() <= Record::MAX_DESCRIPTION_BYTES && !text.contains("pvepipe:")
@@ -36,7 +36,7 @@ pub fn describe(vm: &Vm, mark: Option<&Mark>) -> Record {
             .into_iter()
             .filter(|device| has_ordered_boot && config.get(device).is_some())
             .collect(),
-        nics,
+        nics: nics.into(),
         cloud_init: native::has_drive(vm).then(|| cloud_init(vm)),
         options: config.iter().filter(is_option).map(option).collect(),
         ..Record::default()

@@ -1,10 +1,12 @@
 //! `pve-vm list`: finds existing VMs, and prints them as records.
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Args;
 use pvepipe_cluster::{Cluster, Guest, status};
 use pvepipe_filter::cli::Common;
+use pvepipe_filter::table::{self, cell};
 use pvepipe_filter::{EXIT_FAILED, print_line, say};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
@@ -53,7 +55,11 @@ fn list(selection: &Selection) -> Result<bool> {
     let read = parallel_map(readable, 8, |guest| read(cluster, guest, selection));
     let mut records: Vec<_> = read.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     records.sort_by(|a, b| (a.stack(), &a.name, a.vmid).cmp(&(b.stack(), &b.name, b.vmid)));
-    records.iter().for_each(|record| print_line(&serde_json::json!(record).to_string()));
+    if io::stdout().is_terminal() {
+        as_table(&records).iter().for_each(|line| print_line(line));
+    } else {
+        records.iter().for_each(|record| print_line(&serde_json::json!(record).to_string()));
+    }
 
     let has_all_names = !selection.names.is_empty()
         && selection.names.iter().all(|name| records.iter().any(|record| record.label() == *name));
@@ -63,6 +69,23 @@ fn list(selection: &Selection) -> Result<bool> {
         say::error("", format_args!("VM {vmid} is not listed, as its node {node} is offline"));
     }
     Ok(missed.is_empty())
+}
+
+fn as_table(records: &[Record]) -> Vec<String> {
+    let header = ["NAME", "STACK", "NODE", "VMID", "POWER", "CORES", "MEMORY", "ADDRESS"].map(String::from);
+    let row = |record: &Record| {
+        [
+            cell(record.name.as_ref()),
+            cell(record.stack.as_ref()),
+            cell(record.status.node.as_ref()),
+            cell(record.status.vmid),
+            cell(record.status.power),
+            cell(record.cores),
+            cell(record.memory_mib.map(|mib| format!("{mib} MiB"))),
+            cell(record.address()),
+        ]
+    };
+    table::lines(&Vec::from_iter([header].into_iter().chain(records.iter().map(row))))
 }
 
 fn read(cluster: &Cluster, guest: &Guest, selection: &Selection) -> Result<Option<Record>> {

@@ -1,7 +1,6 @@
 //! Waits until each guest answers SSH and its cloud-init has finished.
 
 mod answer;
-mod ssh;
 
 use std::collections::HashMap;
 use std::process::ExitCode;
@@ -12,10 +11,10 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use pvepipe_cluster::Cluster;
 use pvepipe_filter::{Filter, cli, say};
+use pvepipe_guest::Destination;
 use pvepipe_record::{Code, Failure, FirstBoot, Power, Record};
 
 use crate::answer::{Answer, Boot, Report};
-use crate::ssh::Destination;
 
 const EXAMPLE: &str = "Example:\n  pvepipe k3s apply | pve-wait --timeout 600";
 
@@ -72,7 +71,7 @@ fn main() -> ExitCode {
 
 /// A lease may have changed since it was last reported, so the agent is asked whenever it can be.
 fn learn_address(record: &mut Record, timeout: Duration) -> Result<(), Failure> {
-    if record.ssh_endpoint.is_some() || record.static_address().is_some() || record.status.vmid.is_none() {
+    if record.says_where_to_reach() || record.status.vmid.is_none() {
         return Ok(());
     }
     match Cluster::try_get() {

@@ -10,7 +10,18 @@ each_verb() {
   "$1" destroy ''          'destroy the VMs that the variables name, after asking'          '-auto-approve'
   "$1" replace ''          'rebuild outdated VMs one at a time; lists the disks that it erases, and asks' '-health ./is-healthy'
   "$1" restart ''          'restart VMs with pending changes, one at a time, after asking'  '-health ./is-healthy'
-  "$1" role    '[replace]' 'print the commands for a least-privilege token (offline)'       '>role.sh'
+  "$1" role    '[VERB...]' 'print the commands for a least-privilege token (offline); sync, prune, snapshot and rollback need more' '>role.sh'
+  each_fleet_verb "$1"
+}
+
+# The same for the verbs in fleet.sh. A flow that has a verb of its own by one of these names keeps it.
+each_fleet_verb() {
+  "$1" status   ''                 'show what differs, and the verb that settles it; exits 2 if anything does' '>status.json'
+  "$1" sync     ''                 "move, change and take off what differs, keeping every disk's contents, after asking" '-health ./is-healthy'
+  "$1" prune    ''                 'remove what is ours, and that nothing names any more, after asking'        '-images'
+  "$1" snapshot '[NAME]'           'take a snapshot of each VM'                                                '-list'
+  "$1" rollback 'NAME'             'take the VMs back to a snapshot, after asking'                             'before-upgrade'
+  "$1" ssh      'NAME [COMMAND...]' "log in to a VM, or run a command there"                                    'NAME uptime'
 }
 
 # each_option COMMAND: runs COMMAND NAME VALUE VERBS TAKER HELP for each option.
@@ -18,15 +29,22 @@ each_verb() {
 # An option without a VALUE is a switch. VERBS are those that take it, or none for all. TAKER is the function in options.sh
 # that gets its name and its value. An option without HELP is not listed.
 each_option() {
-  local rolls='replace restart'
-  local on_vms="records plan apply destroy $rolls"
+  local rolls='replace restart sync'
+  local on_vms="records plan apply destroy status prune snapshot rollback $rolls"
   "$1" var               NAME=VALUE     ''                   add_assignment  'set a variable'
   "$1" var-file          FILE           ''                   add_assignment  'read variables from a file or a pipe, in HCL or JSON'
   "$1" target            '[STACK/]NAME' "$on_vms"            add_target      'only this VM, which replace and restart take even if up to date; may be repeated'
   "$1" auto-approve      ''             ''                   set_variable    'do not ask'
   "$1" detailed-exitcode ''             'plan'               set_variable    'exit 2 when there are changes, or a halted roll'
   "$1" adopt             ''             'plan apply'         set_adopt       'take over VMs that have the name but no mark'
-  "$1" allow             CODE           'plan apply replace' add_allowed     'make a preflight error a warning'
+  "$1" allow             CODE           'plan apply replace sync' add_allowed 'make a preflight error a warning'
+  "$1" out               FILE           'plan'               set_plan_out    'save the plan, for apply -plan'
+  "$1" plan              FILE           'apply'              set_saved_plan  'do exactly what a saved plan shows, or nothing'
+  "$1" json              ''             'plan status output' set_variable    'print the records on a terminal too'
+  "$1" images            ''             'prune'              set_variable    'also images of ours that no VM or template was built from'
+  "$1" whole-stack       STACK          'prune status'       add_whole_stack "the records describe all of this stack, so its other VMs go"
+  "$1" list              ''             'snapshot'           set_snapshot_list 'list the snapshots instead'
+  "$1" delete            NAME           'snapshot'           set_snapshot_delete 'remove this snapshot instead'
   "$1" wait              ''             "plan apply $rolls"  set_variable    'wait over SSH for each boot'
   "$1" before            CMD            "$rolls"             add_roll_option 'run before each VM goes down'
   "$1" after             CMD            "$rolls"             add_roll_option 'run when it is up again'
@@ -43,8 +61,7 @@ each_option() {
   "$1" quiet             ''             ''                   set_quiet       ''
   "$1" h                 ''             ''                   set_help        ''
   "$1" help              ''             ''                   set_help        ''
-  # These are typed out of habit, and true already: outputs are JSON, and no variable is ever asked for.
-  "$1" json              ''             'output'             true            ''
+  # This is typed out of habit, and true already: no variable is ever asked for.
   "$1" input             ''             ''                   true            ''
 }
 

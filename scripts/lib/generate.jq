@@ -22,7 +22,7 @@ def roff_list: .[] | ".TP", ".B \(.term | roff)", (.help // "" | roff);
     ([$flows[] | .term as $flow | .verbs | to_entries[] | {term: "\($flow) \(.key)", help: .value}] | roff_list),
     ".SH OPTIONS", "Each takes one dash or two.", (rows("Options") | roff_list),
     ".SH ENVIRONMENT", (rows("Environment") | roff_list),
-    ".SH \"EXIT STATUS\"", ("0 on success, 1 on any error, and 2 only from -detailed-exitcode." | roff),
+    ".SH \"EXIT STATUS\"", ("0 on success, 1 on any error, and 2 only from status and -detailed-exitcode. ssh gives its command's." | roff),
     ".SH EXAMPLES", ".nf", (section("Example")[] | roff), ".fi"
   elif $kind == "bash" then
     "_pvepipe() {",

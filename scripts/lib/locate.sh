@@ -2,7 +2,7 @@
 # Finds the tools and the flows.
 
 tool_names='tfvars ci-render qfence-peers virt-vm
-  pve-check pve-clone pve-disk pve-guard pve-image pve-report pve-roll pve-seed pve-vm pve-wait'
+  pve-check pve-clone pve-disk pve-guard pve-image pve-inventory pve-report pve-roll pve-seed pve-vm pve-wait'
 
 # Sets $tools to the folder of the tools that were installed with this script, or of a checkout's latest build.
 find_tools() {
@@ -102,6 +102,16 @@ load_flow() {
   # shellcheck source=/dev/null
   . "$flow_dir/flow.sh" || die "$flow_dir/flow.sh failed"
   defined front || die "$flow_dir/flow.sh defines no front()"
+  each_fleet_verb offer_fleet_verb
   # shellcheck source=/dev/null
   defined converge || . "$scripts/lib/proxmox.sh"
+}
+
+# offer_fleet_verb NAME: makes fleet_NAME the flow's verb, unless it has one of that name.
+offer_fleet_verb() {
+  if defined "verb_$1"; then
+    shared_verbs=${shared_verbs/ $1/}
+  else
+    eval "verb_$1() { fleet_$1 \"\$@\"; }"
+  fi
 }

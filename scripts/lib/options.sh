@@ -2,7 +2,8 @@
 # The command line, spelled as OpenTofu's is: one dash or two, and -option=value or -option value.
 
 quiet='' verbose='' help='' verb='' save_dir='' dry_run='' auto_approve='' detailed_exitcode='' raw='' wait='' health=''
-operands=() assignments=() targets=() given=()
+plan_out='' saved_plan='' json='' images='' snapshot_list='' snapshot_delete='' whole_stacks=()
+operands=() guest_command=() assignments=() targets=() given=()
 # Flags, ready to hand to the tools: `common` is for all of them.
 common=() verbosity=() target_flags=() adopt=() allow=() roll_flags=() verb_flag=()
 
@@ -10,9 +11,16 @@ parse_options() {
   local name value
   while (($#)); do
     case $1 in
-      --) shift && operands+=("$@") && break ;;
+      --)
+        shift
+        if begins_guest_command --; then guest_command=("$@"); else operands+=("$@"); fi
+        break
+        ;;
       -?*) ;;
-      *) operands+=("$1") && shift && continue ;;
+      *)
+        if begins_guest_command "$1"; then guest_command=("$@") && break; fi
+        operands+=("$1") && shift && continue
+        ;;
     esac
     name=${1#-} && name=${name#-} && name=${name%%=*}
     find_option "$name" || refuse_option "$name"
@@ -33,7 +41,13 @@ parse_options() {
   verb=${operands[0]-} operands=("${operands[@]:1}")
   if [[ -n $verbose ]]; then verbosity=(-v) quiet=; elif [[ -n $quiet ]]; then verbosity=(-q); fi
   common+=("${verbosity[@]}")
-  [[ ! $verb =~ ^(plan|apply|destroy|replace|restart)$ ]] || verb_flag=("--verb=$verb")
+  [[ ! $verb =~ ^(plan|apply|destroy|replace|restart|status|sync|prune|upgrade|snapshot|rollback)$ ]] ||
+    verb_flag=("--verb=$verb")
+}
+
+# After `ssh NAME` and any files of records, the rest is for the guest, dashes and all.
+begins_guest_command() {
+  [[ ${operands[0]-} == ssh && ${#operands[@]} -ge 2 ]] && ! [[ -f $1 && $1 =~ \.(json|jsonl|ya?ml)$ ]]
 }
 
 refuse_option() {
@@ -52,6 +66,11 @@ set_verbose() { verbose=$2; }
 set_quiet() { quiet=$2; }
 set_help() { help=$2; }
 set_save_dir() { save_dir=$2; }
+set_plan_out() { plan_out=$2; }
+set_saved_plan() { saved_plan=$2; }
+set_snapshot_list() { snapshot_list=$2; }
+set_snapshot_delete() { snapshot_delete=$2; }
+add_whole_stack() { whole_stacks+=("--whole-stack=$2"); }
 set_adopt() { adopt=(${2:+--adopt}); }
 set_no_color() { [[ -z $2 ]] || export NO_COLOR=1; }
 set_health() { health=$2 && add_roll_option "$@"; }
@@ -83,12 +102,16 @@ check_usage() {
     die "there is nothing to init, and \`records\` validates the variables"
   defined "verb_$verb" || die "the flow $flow has no verb \`${verb%%=*}\`" "use one of $shared_verbs; pvepipe $flow --help has the flow's own"
   [[ -z $wait ]] || need_tools pve-wait
-  [[ " $shared_verbs " == *" $verb "* ]] || return 0
+  [[ " $shared_verbs " == *" $verb "* ]] || { operands+=("${guest_command[@]}") && return 0; }
   for option in "${given[@]}"; do
     find_option "$option"
     is_for_verb "$option_verbs" || die "$verb does not take -$option" "it is for: $option_verbs"
   done
-  if ((${#operands[@]})) && [[ -z $takes_files && $verb != output && $verb != role ]]; then
+  # As in OpenTofu, a file after `apply` is a saved plan.
+  if [[ $verb == apply && -z $takes_files$saved_plan && ${#operands[@]} == 1 && -e ${operands[0]} ]]; then
+    saved_plan=${operands[0]} operands=()
+  fi
+  if ((${#operands[@]})) && [[ -z $takes_files && ! $verb =~ ^(output|role|snapshot|rollback|ssh)$ ]]; then
     die "$verb does not take \`${operands[0]%%=*}\`" "name a VM with -target, a file with -var-file, and a value with -var"
   fi
 }
@@ -97,7 +120,7 @@ check_usage() {
 warn_of_tofu_arguments() {
   local name tofu_verb=${verb//[!A-Za-z0-9]/_}
   case $verb in
-    replace | restart) tofu_verb=apply ;;
+    replace | restart | sync | prune) tofu_verb=apply ;;
   esac
   for name in TF_CLI_ARGS "TF_CLI_ARGS_$tofu_verb"; do
     # The value may hold a secret, so it is never shown.

@@ -13,7 +13,47 @@ converge() {
     finish_images |
     stage disk pve-disk "${common[@]}" |
     stage seed pve-seed "${common[@]}" |
-    start_or_convert
+    start_or_convert |
+    enrol_in_ha
+}
+
+# status.
+compare() {
+  local as_template=
+  need_tools pve-vm
+  [[ $last_stage != template ]] || as_template=--template
+  stage status pve-vm status "${common[@]}" $as_template
+}
+
+# What no guest notices is done to all VMs at once, and the rest one VM at a time.
+roll_sync() {
+  local checked
+  need_tools pve-check pve-roll pve-vm
+  checked=$(preflight --sync) || { emit "$checked"; return 1; }
+  emit "$checked" |
+    stage sync-live pve-vm sync --without-interrupting "${common[@]}" "${target_flags[@]}" |
+    one_at_a_time sync "pve-vm sync ${verbosity[*]}" |
+    stage keys pve-vm keys "${common[@]}" "${target_flags[@]}"
+}
+
+# prune.
+remove_unnamed() {
+  local whole=()
+  need_tools pve-vm
+  find_whole_stacks
+  stage prune pve-vm prune "${common[@]}" "${whole[@]}" "${target_flags[@]}"
+}
+
+# on_snapshots ARGUMENT...
+on_snapshots() {
+  need_tools pve-vm
+  stage snapshot pve-vm snapshot "${common[@]}" "$@"
+}
+
+# rollback.
+go_back() {
+  need_tools pve-vm
+  stage rollback pve-vm rollback "${common[@]}" -- "$named"
 }
 
 # destroy.

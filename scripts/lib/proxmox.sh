@@ -11,7 +11,7 @@ preflight() {
 preflight_for_apply() {
   local as_template=
   [[ $last_stage != template ]] || as_template=--template
-  preflight "${adopt[@]}" ${owns_stack:+--orphans} $as_template
+  preflight "${adopt[@]}" "${plan_flags[@]}" ${owns_stack:+--orphans} $as_template
 }
 
 # Within one run, the stages pass on unread a record for which preflight has found nothing to do. With -save, each stage
@@ -46,6 +46,32 @@ start_or_convert() {
   fi
 }
 
+enrol_in_ha() {
+  if [[ -n ${uses_ha-} ]]; then stage ha pve-vm ha "${common[@]}"; else cat; fi
+}
+
+# Sets $whole to a flag for each stack that the variables surely describe in full.
+find_whole_stacks() {
+  whole=("${whole_stacks[@]}")
+  if [[ -n $owns_stack ]] || defined named_elsewhere; then whole+=("--whole-stack=${var_stack:-default}"); fi
+}
+
+add_strays() {
+  local whole=() flags=() name names=''
+  need_tools pve-vm
+  find_whole_stacks
+  if defined named_elsewhere; then names=$(named_elsewhere) || return; fi
+  for name in $names; do flags+=("--named=$name"); done
+  for name in "${targets[@]}"; do [[ $name != */* ]] || flags+=("--stack=${name%/*}"); done
+  [[ $last_stage != template ]] || flags+=(--no-vms)
+  stage strays pve-vm strays "${common[@]}" "${whole[@]}" "${flags[@]}" ${var_stack:+"--stack=$var_stack"} ${images:+--images}
+}
+
+locate_guests() {
+  need_tools pve-vm
+  pve-vm locate "${verbosity[@]}"
+}
+
 # A seed on unshared storage ties its VM to the node, so it goes once this run has seen the first boot finish.
 eject_seeds() {
   stage eject pve-seed eject --after-first-boot "${common[@]}"
@@ -55,8 +81,9 @@ eject_seeds_of_the_replaced() {
   if waits_for_boots; then stage wait "$steps/wait" --first-boots "${common[@]}" | eject_seeds; else cat; fi
 }
 
-# Without -health, a roll's gate is that the guest has finished booting.
+# Without -health, a roll's gate is that the guest has finished booting. In a sync, no guest boots.
 waits_for_boots() {
+  [[ $verb != sync ]] || { [[ -n $wait ]]; return; }
   [[ -n $wait || -z $health || -n ${after_wait[0]-} ]]
 }
 
@@ -68,7 +95,7 @@ one_at_a_time() {
     ready=$(shell_words "$steps/wait" "${verbosity[@]}")
   fi
   # pve-roll runs this with sh, which would overlook a failure of the pipe's first half.
-  [[ -z ${after_wait[0]-} ]] || ready=$(shell_words "$BASH" -o pipefail -c "$ready | $(shell_words "${after_wait[@]}")")
+  [[ -z ${after_wait[0]-} || $1 == sync ]] || ready=$(shell_words "$BASH" -o pipefail -c "$ready | $(shell_words "${after_wait[@]}")")
   stage "$1" pve-roll "$1" "${common[@]}" "${target_flags[@]}" "${roll_flags[@]}" ${ready:+"--ready=$ready >/dev/null"} \
     -- "$BASH" -o pipefail -c "$2"
 }

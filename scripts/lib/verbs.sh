@@ -31,14 +31,19 @@ dry() (
 run() {
   local report=$1 input=$2 output failed=
   shift 2
+  # A pipeline has a stage for HA only where a record speaks of it.
+  local uses_ha=
+  [[ $input != *'"ha":'* ]] || uses_ha=1
   output=$(emit "$input" | "$@") || failed=--failed
+  [[ $report != *--failed ]] || failed=
   # shellcheck disable=SC2086
-  emit "$output" | pve-report $report $failed --errors-shown "${verbosity[@]}"
+  emit "$output" | pve-report $report $failed --errors-shown ${json:+--json} "${verbosity[@]}"
 }
 
 # pve-check needs all records, and picks the targets itself. Another back half gets only the targets.
 records_to_converge() {
   local all
+  [[ -z $saved_plan ]] || { emit "$planned_records"; return; }
   defined preflight || { records "${target_flags[@]}"; return; }
   all=$(records) || return
   # Without any record, pve-check would not notice a target that matches nothing.
@@ -70,14 +75,22 @@ verb_records() {
 }
 
 verb_plan() {
-  local wanted
+  local wanted plan status
+  if [[ -n $plan_out ]]; then
+    defined preflight || die "the flow $flow has no saved plans"
+    plan_flags=(--for-saving)
+  fi
   wanted=$(records_to_converge) || return
-  run "plan --detailed-exitcode" "$wanted" with_progress dry converge
-  case $? in
+  plan=$(run "plan --detailed-exitcode" "$wanted" with_progress dry converge)
+  status=$?
+  # A reader that hangs up early is no failure.
+  [[ -t 1 && -z $json ]] || (emit "$plan") 2>/dev/null
+  case $status in
     0) ;;
     "$has_changes") [[ -z $detailed_exitcode ]] || exit_status=2 ;;
     *) return 1 ;;
   esac
+  [[ -z $plan_out ]] || emit "$plan" | save_plan
 }
 
 verb_apply() {
@@ -118,8 +131,12 @@ verb_restart() {
 
 # The hooks may ask and print, so a roll leaves the terminal to them.
 roll() {
-  local all
   defined "roll_$1" || die "the flow $flow cannot $1" "destroy and apply make a VM anew"
+  run_roll "$1"
+}
+
+run_roll() {
+  local all
   all=$(records) || return
   ((${#targets[@]} == 0)) || emit "$all" | only_targets >/dev/null || return
   confirm "$1" "$all" "roll_$1" || return
@@ -166,12 +183,19 @@ verb_output() {
     (($? == 141))
 }
 
-# role [replace]
+# role [VERB...]
 verb_role() {
   local wanted flags=()
   defined print_role || die "the flow $flow needs no Proxmox role"
-  [[ ${1-} == replace ]] && flags=(--replace) operands=("${@:2}")
-  [[ -n $takes_files || ${#operands[@]} == 0 ]] || die "role takes only the word \`replace\`"
+  while ((${#operands[@]})); do
+    case ${operands[0]} in
+      sync | prune | snapshot | rollback) flags+=("--role-for=${operands[0]}") ;;
+      plan | apply | status | replace | restart | destroy) ;;
+      *) break ;;
+    esac
+    operands=("${operands[@]:1}")
+  done
+  [[ -n $takes_files || ${#operands[@]} == 0 ]] || die "role takes only verbs, such as \`replace\` or \`sync\`"
   wanted=$(records) || return
   emit "$wanted" | print_role "${flags[@]}"
 }

@@ -17,6 +17,16 @@ guest_ssh() {
     ssh "${@:1:$#-1}" "${words[@]}" "${!#}"
 }
 
+# guest_login RECORD [WORD...]: the same for a person, whom ssh may ask for a passphrase. Without a WORD, a shell.
+guest_login() {
+    local lines word words=()
+    lines=$(guest_ssh_arguments "$1") || return 255
+    shift
+    while IFS= read -r word; do words+=("$word"); done <<<"$lines"
+    # shellcheck disable=SC2029 # The command is meant for the guest's shell.
+    ssh -oBatchMode=no "${words[@]}" "$@"
+}
+
 # guest_ssh_arguments RECORD: ssh's options and destination, one a line.
 guest_ssh_arguments() {
     cat "$guest_ssh_options" || return
@@ -26,7 +36,7 @@ guest_ssh_arguments() {
         (.ssh_endpoint // first(.nics[]? | .address, .address6 | strings | select(contains("/")) | split("/")[0])
             // .status.address // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
             | endpoint) as $to
-        | (select(.status.instance) | "-oHostKeyAlias=\(.name | ascii_downcase).\(.status.instance).pvepipe"),
+        | (select(.status.instance) | "-oHostKeyAlias=\(.status.first_name // .name | ascii_downcase).\(.status.instance).pvepipe"),
             (.cloud_init.user // empty | "-l\(.)"),
             "-p\($to.port // 22)",
             "--", $to.host' <<<"$1"

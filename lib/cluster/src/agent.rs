@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::lease::Lease;
 use pvepipe_filter::say;
 use pvepipe_proxmox::{Backoff, Result};
@@ -41,8 +42,14 @@ impl Cluster {
     /// `None` if the VM has no agent.
     pub fn await_address(&self, record: &mut Record, limit: Duration) -> Result<Option<IpAddr>> {
         let vm = self.locate(record)?;
-        let Some(lease) = Lease::of(record, &vm) else { return Ok(None) };
-        say::info(&record.label(), "asking its agent for its address");
+        if Lease::of(record, &vm).is_some() {
+            say::info(&record.label(), "asking its agent for its address");
+        }
+        self.await_address_of(record, &vm, limit)
+    }
+
+    pub fn await_address_of(&self, record: &Record, vm: &Vm, limit: Duration) -> Result<Option<IpAddr>> {
+        let Some(lease) = Lease::of(record, vm) else { return Ok(None) };
         let backoff = Backoff::retries(limit);
         loop {
             let permit = self.agents.take(vec![vm.node.clone()]);

@@ -3,13 +3,17 @@
 mod agent;
 mod borrowers;
 mod claims;
+mod ha;
 mod images;
 mod inheritance;
 mod loose;
+mod mappings;
+mod ours;
 mod permissions;
 mod read;
 mod replication;
 mod search;
+mod snapshots;
 pub mod status;
 mod storage;
 mod survey;
@@ -20,12 +24,14 @@ use std::process;
 use std::sync::LazyLock;
 
 use pvepipe_decide::model::{Mark, Storages, Vm};
+use pvepipe_decide::plan::ha::Resource;
 use pvepipe_filter::{EXIT_USAGE, say};
 use pvepipe_proxmox::shared::{Limiter, Memo};
 use pvepipe_proxmox::{Api, Result, Tries};
 use pvepipe_record::{Code, Failure, Record};
 
 pub use images::{Stock, own_copy};
+pub use ours::Ours;
 pub use permissions::{Permissions, role};
 pub use read::locked;
 pub use replication::Job;
@@ -45,6 +51,7 @@ pub struct Cluster {
     permissions: Memo<(), Permissions>,
     storages: Memo<String, Storages>,
     files: Memo<String, Vec<File>>,
+    seeds: Memo<(), Vec<(String, String)>>,
     /// By node.
     loans: Memo<String, Vec<borrowers::Loan>>,
     claimed: Memo<(), claims::Claimed>,
@@ -54,6 +61,7 @@ pub struct Cluster {
     marks: Memo<(), Vec<(String, Mark)>>,
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
+    ha_resources: Memo<(), Vec<Resource>>,
     /// Templates and neighbours, which many records look at and none changes.
     cached_vms: Memo<u32, Option<Vm>>,
 }
@@ -80,6 +88,7 @@ impl Cluster {
                 permissions: Memo::default(),
                 storages: Memo::default(),
                 files: Memo::default(),
+                seeds: Memo::default(),
                 loans: Memo::default(),
                 claimed: Memo::default(),
                 neighbours: Memo::default(),
@@ -87,6 +96,7 @@ impl Cluster {
                 marks: Memo::default(),
                 resolvers: Memo::default(),
                 replication: Memo::default(),
+                ha_resources: Memo::default(),
                 cached_vms: Memo::default(),
             })
         });
@@ -97,7 +107,7 @@ impl Cluster {
     pub fn for_record(record: &mut Record) -> Result<&'static Self> {
         let cluster = Self::get();
         match (&record.status.endpoint, cluster.api.endpoint()) {
-            (Some(theirs), ours) if theirs != ours => {
+            (Some(theirs), ours) if !cluster.api.has_endpoint(theirs) => {
                 Err(Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"))
                     .into())
             }

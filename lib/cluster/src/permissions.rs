@@ -94,6 +94,23 @@ pub fn role(privileges: &BTreeSet<&str>) -> (String, String) {
 }
 
 impl Cluster {
+    /// Whether the VM is in another pool than its record's. `None` if the login cannot tell.
+    pub fn is_in_another_pool(&self, record: &Record, vmid: u32) -> Result<Option<bool>> {
+        let Some(wanted) = &record.pool else { return Ok(Some(false)) };
+        let listing = self.listing(Age::Any)?;
+        Ok(match listing.guests.get(&vmid).map(|guest| &guest.pool) {
+            // A VM that this stage has just made is newer than the listing.
+            None => Some(false),
+            Some(Some(pool)) => Some(pool != wanted),
+            // Without Pool.Audit, every VM seems to be in no pool.
+            Some(None) => self.permissions()?.has(&format!("/pool/{wanted}"), "Pool.Audit").then_some(true),
+        })
+    }
+
+    pub fn pool_of(&self, vmid: u32) -> Result<Option<String>> {
+        Ok(self.listing(Age::Any)?.guests.get(&vmid).and_then(|guest| guest.pool.clone()))
+    }
+
     pub fn permissions(&self) -> Result<Arc<Permissions>> {
         self.permissions.get((), Age::Any, || self.api.get("/access/permissions", &[]))
     }

@@ -127,6 +127,16 @@ impl Cluster {
         Ok(if runtime.status == "stopped" { Power::Stopped } else { Power::Running })
     }
 
+    /// The instance-id that Proxmox's own drive gives the guest at its next start.
+    pub fn native_instance_id(&self, vm: &Vm) -> Result<String> {
+        let meta_data: String = self.api.get(&format!("{}/cloudinit/dump", vm.path()), &[("type", "meta")])?;
+        // It is the one long word in either format.
+        let id = meta_data.split(|c: char| !c.is_ascii_hexdigit()).find(|word| word.len() == 40);
+        let unreadable =
+            || Failure::new(Code::NotProxmox, format!("the meta-data of VM {} has no instance-id", vm.vmid));
+        Ok(id.ok_or_else(unreadable)?.into())
+    }
+
     pub fn let_tasks_finish(&self, vm: &Vm) -> Result<()> {
         self.api.let_finish(&vm.node, &vm.vmid.to_string()).map(drop)
     }

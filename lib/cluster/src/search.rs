@@ -36,12 +36,16 @@ impl Cluster {
         let (name, survey) = (record.name()?, self.survey(age)?);
         let mut sorted = Sorted::default();
         // An offline node's names may be stale, and say nothing against a VM that is found on a live one.
-        for guest in survey.named(name).chain(survey.unlisted()).filter(|guest| survey.is_online(&guest.node)) {
+        let by_old_name = record.renamed_from.iter().flat_map(|old| survey.named(old));
+        for guest in
+            survey.named(name).chain(by_old_name).chain(survey.unlisted()).filter(|guest| survey.is_online(&guest.node))
+        {
             self.sort(record, guest, &mut sorted)?;
         }
         if sorted.ours.is_empty() {
             self.search_under_other_names(record, &survey, &mut sorted)?;
         }
+        require_one_name(record, &sorted)?;
         let (keeper, spares) = pick_keeper(record, sorted.ours)?;
         if let Some(vm) = keeper {
             return Ok(Search { found: Found::Ours(vm), spares });
@@ -145,6 +149,17 @@ impl Cluster {
     }
 }
 
+/// A rename is refused while VMs of both names exist.
+fn require_one_name(record: &Record, sorted: &Sorted) -> std::result::Result<(), Failure> {
+    let has_old_name =
+        |vm: &&Vm| vm.mark_for(record).is_some_and(|mark| Some(&mark.name) == record.renamed_from.as_ref());
+    let new = sorted.ours.iter().chain(&sorted.unmarked).find(|vm| !has_old_name(vm));
+    let Some((old, new)) = sorted.ours.iter().find(has_old_name).zip(new) else { return Ok(()) };
+    let message =
+        format!("{} cannot be VM {} renamed, as VM {} has that name already", record.label(), old.vmid, new.vmid);
+    Err(Failure::new(Code::Conflict, message).hint("take `renamed_from` out of the record, or choose another name"))
+}
+
 /// Of twins, the one that has been started wins, else the lowest VMID. Every run comes to the same choice.
 fn pick_keeper(record: &Record, ours: Vec<Vm>) -> std::result::Result<(Option<Vm>, Vec<Vm>), Failure> {
     let is_started = |vm: &Vm| vm.is_running() || vm.mark_for(record).is_some_and(|mark| mark.phase != Phase::New);
@@ -163,7 +178,9 @@ fn pick_keeper(record: &Record, ours: Vec<Vm>) -> std::result::Result<(Option<Vm
 /// A VM on an offline node cannot be read, so it must be clear from outside that it is not this one.
 fn require_nothing_hidden(record: &Record, survey: &Survey) -> std::result::Result<(), Failure> {
     let (tag, window) = (stack_tag(record.stack()), vmid::slots(record).take(vmid::WINDOW).collect::<Vec<_>>());
-    let may_be_ours = |guest: &&Guest| guest.has_tag(&tag) || guest.name == record.name || window.contains(&guest.vmid);
+    let may_be_ours = |guest: &&Guest| {
+        guest.has_tag(&tag) || guest.name.iter().any(|name| record.goes_by(name)) || window.contains(&guest.vmid)
+    };
     match survey.unlisted().filter(|guest| !survey.is_online(&guest.node)).find(may_be_ours) {
         None => Ok(()),
         Some(Guest { node, vmid, .. }) => Err(Failure::new(

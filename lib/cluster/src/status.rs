@@ -31,7 +31,9 @@ pub fn is_left_to_a_roll(record: &mut Record, vm: &Vm) -> bool {
     let mark = vm.mark_for(record).filter(|mark| mark.is_rolling() && !record.status.rolling);
     let Some(roll) = mark.and_then(|mark| mark.roll) else { return false };
     let note = Note::new("vm", format!("is left alone, as its {} has not finished", roll.kind));
-    record.status.add_note(note.hint(format!("run {} again", roll.kind)).code(Note::UNFINISHED_ROLL));
+    record
+        .status
+        .add_note(note.hint(format!("run {} again", roll.kind)).code(Note::UNFINISHED_ROLL).verb(roll.kind.verb()));
     true
 }
 
@@ -43,6 +45,8 @@ pub fn update(record: &mut Record, vm: &Vm) {
     status.node = Some(vm.node.clone());
     status.power = vm.power.or(status.power);
     status.phase = mark.as_ref().map(|mark| mark.phase);
+    status.first_name = mark.as_ref().and_then(|mark| mark.first_name.clone().or(Some(mark.name.clone())));
+    status.first_name.take_if(|first| Some(&*first) == record.name.as_ref());
     // A VM that is only planned has no identity yet.
     status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
 }

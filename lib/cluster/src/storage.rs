@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pvepipe_decide::model::{Storage, Storages, Vm, storage_of};
+use pvepipe_decide::model::{Storage, Storages, Vm, file_names, storage_of};
 use pvepipe_decide::plan::retiring::Stamps;
 use pvepipe_decide::plan::seed;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Permit, parallel_map};
-use pvepipe_record::{Record, short_hash};
+use pvepipe_record::{Code, Record, short_hash};
 use serde::Deserialize;
 
 use crate::Cluster;
@@ -123,6 +123,30 @@ impl Cluster {
             .collect())
     }
 
+    /// The files of one kind on all online nodes, each with a node that reaches it. A shared storage is listed once.
+    pub fn files_everywhere(&self, content: &str, age: Age) -> Result<Vec<(String, File)>> {
+        let (mut searched, mut all) = (BTreeSet::new(), Vec::new());
+        for node in self.survey(Age::Any)?.online_nodes() {
+            for storage in self.storages(node)?.holding(content) {
+                if searched.insert(self.storage_key(node, &storage.id)?) {
+                    all.extend(
+                        self.files(node, &storage.id, content, age)?.iter().map(|file| (node.to_owned(), file.clone())),
+                    );
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// The seeds and the snippets of pvepipe's, of any stack.
+    pub fn seeds_everywhere(&self, age: Age) -> Result<Arc<Vec<(String, String)>>> {
+        self.seeds.get((), age, || {
+            let files = [self.files_everywhere("iso", age)?, self.files_everywhere("snippets", age)?].concat();
+            let volumes = files.into_iter().map(|(node, file)| (node, file.volume));
+            Ok(volumes.filter(|(_, volume)| file_names::is_seed(volume)).collect())
+        })
+    }
+
     /// Whether an ISO is on its storage. A listing at hand may be older than the ISO, so "no" is asked afresh.
     pub fn has_iso(&self, node: &str, volume: &str) -> Result<bool> {
         let (storage, now) = (storage_of(volume), Age::fresh());
@@ -135,7 +159,13 @@ impl Cluster {
     /// An upload's copy is a task without an id, on whichever node serves the API.
     pub fn let_uploads_finish(&self) -> Result<()> {
         let listing = self.listing(Age::Any)?;
-        parallel_map(listing.online_nodes(), 8, |node| self.api.let_finish(node, "").map(drop)).into_iter().collect()
+        parallel_map(listing.online_nodes(), 8, |node| match self.api.let_finish(node, "") {
+            // Its tasks have gone with it.
+            Err(error) if error.failure.code == Code::NodeOffline => Ok(()),
+            outcome => outcome.map(drop),
+        })
+        .into_iter()
+        .collect()
     }
 
     /// Proxmox refuses an upload on its headers and hangs up, so the sender of a large file sees only a broken pipe.

@@ -46,6 +46,8 @@ pub struct Guest {
     pub name: Option<String>,
     pub pool: Option<String>,
     pub power: Option<Power>,
+    /// As configured, in bytes.
+    pub memory: u64,
     tags: String,
 }
 
@@ -77,6 +79,7 @@ impl Guest {
             name: row.name.0,
             pool: row.pool.0,
             power: None,
+            memory: row.maxmem.number().unwrap_or_default(),
             tags: row.tags.0.unwrap_or_default(),
         })
     }
@@ -135,23 +138,27 @@ impl Survey {
 impl Cluster {
     /// The cluster's own list alone: right about what exists and where, but not about names.
     pub fn listing(&self, age: Age) -> Result<Arc<Survey>> {
-        self.listing.get((), age, || {
-            let mut survey = Survey::default();
-            for row in self.api.get::<Vec<Row>>("/cluster/resources", &[])? {
-                if row.kind == "node" {
-                    // A node whose statistics have stopped is `unknown`, but may well answer.
-                    let node = Node {
-                        online: row.status != "offline",
-                        memory: row.maxmem.number(),
-                        memory_used: row.mem.number(),
-                    };
-                    survey.nodes.insert(row.node, node);
-                } else if let Some(guest) = Guest::from_row(row) {
-                    survey.guests.insert(guest.vmid, guest);
-                }
+        // A node that is cut off answers from its own copy of the cluster, which may be stale.
+        self.listing
+            .get((), age, || self.api.first_sound(|| self.read_listing(), |listing| listing.minority().is_none()))
+    }
+
+    fn read_listing(&self) -> Result<Survey> {
+        let mut survey = Survey::default();
+        for row in self.api.get::<Vec<Row>>("/cluster/resources", &[])? {
+            if row.kind == "node" {
+                // A node whose statistics have stopped is `unknown`, but may well answer.
+                let node = Node {
+                    online: row.status != "offline",
+                    memory: row.maxmem.number(),
+                    memory_used: row.mem.number(),
+                };
+                survey.nodes.insert(row.node, node);
+            } else if let Some(guest) = Guest::from_row(row) {
+                survey.guests.insert(guest.vmid, guest);
             }
-            Ok(survey)
-        })
+        }
+        Ok(survey)
     }
 
     /// Asks at once for the two answers that a search for a new VM needs.

@@ -21,7 +21,7 @@ impl Cluster {
             Template::Name(name) => survey.named(name).collect(),
         };
         let preferences: [&dyn Fn(&Guest) -> bool; 2] =
-            [&|guest| guest.is_template, &|guest| Some(&guest.node) == record.node.as_ref()];
+            [&|guest| guest.is_template, &|guest| Some(guest.node.as_str()) == record.chosen_node()];
         for is_preferred in preferences {
             if guests.iter().any(|guest| is_preferred(guest)) {
                 guests.retain(|guest| is_preferred(guest));
@@ -53,8 +53,10 @@ impl Cluster {
         }
         survey.require_online(&guest.node).map_err(|failure| failure.context(format_args!("template {wanted}")))?;
         // Whoever asks for a template goes on to ask how a clone gets from its storages to those of the record's node.
-        let nodes =
-            [Some(&guest.node), record.node.as_ref()].into_iter().flatten().filter(|node| survey.is_online(node));
+        let nodes = [Some(guest.node.as_str()), record.chosen_node()]
+            .into_iter()
+            .flatten()
+            .filter(|node| survey.is_online(node));
         let list_storages = || drop(parallel_map(nodes, 2, |node| self.storages(node)));
         let vm = join(list_storages, || self.cached_vm(&guest.node, guest.vmid))?.ok_or_else(missing)?;
         if !vm.is_template() {

@@ -9,5 +9,6 @@ mod manual;
 mod run;
 pub mod say;
 mod secrets;
+pub mod table;
 
 pub use run::{EXIT_FAILED, EXIT_USAGE, Filter, print_line};

@@ -100,6 +100,11 @@ impl Filter {
     /// Reads to the end, then gives `job` every record, failed ones too. It reports a failure in `status.error`, and
     /// may return targets that name the only records to pass on. Unreadable input stops everything before `job`.
     pub fn all(self, job: impl FnOnce(&mut [Record]) -> Option<Vec<String>>) -> ExitCode {
+        self.even_without_records(|records| if records.is_empty() { None } else { job(records) })
+    }
+
+    /// The same, for a job that has something to do when the input is empty.
+    pub fn even_without_records(self, job: impl FnOnce(&mut [Record]) -> Option<Vec<String>>) -> ExitCode {
         let mut objects = Objects::new(io::stdin());
         let (mut envelopes, mut bytes, mut values) = (Vec::new(), 0, 0);
         while let Some(item) = objects.next() {
@@ -118,7 +123,7 @@ impl Filter {
             }
         }
         let mut records: Vec<_> = envelopes.iter_mut().map(|envelope| std::mem::take(&mut envelope.record)).collect();
-        let only = if records.is_empty() { None } else { job(&mut records) };
+        let only = job(&mut records);
         for (mut envelope, record) in envelopes.into_iter().zip(records) {
             envelope.record = record;
             if only.as_ref().is_none_or(|targets| envelope.record.is_among(targets)) {

@@ -14,6 +14,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, Url, redirect};
 use serde::de::DeserializeOwned;
 
+use crate::endpoint::Endpoints;
 use crate::login::Login;
 use crate::settings::Settings;
 use crate::shared::Limiter;
@@ -39,7 +40,7 @@ pub fn segment(text: &str) -> String {
 pub struct Api {
     pub limits: Limits,
     pub(crate) polling: Polling,
-    endpoint: Url,
+    endpoints: Endpoints,
     pub(crate) http: Client,
     pub(crate) verifier: Arc<Verifier>,
     login: Login,
@@ -51,18 +52,20 @@ pub struct Api {
 
 impl Api {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let Settings { endpoint, credentials, trust, limits } = Settings::read(|name| std::env::var(name).ok())?;
+        let Settings { endpoints, credentials, trust, limits } = Settings::read(|name| std::env::var(name).ok())?;
         let verifier = Verifier::new(trust)?;
         let http = ClientBuilder::from(guarded_client(&verifier)?)
             // Proxmox gives up on a call after 30 s, and closes an idle connection after 5.
             .timeout(Duration::from_secs(45))
+            // Each stage finds out for itself that a node is down, so with another to go to, none waits long.
+            .connect_timeout(Duration::from_secs(if endpoints.count() > 1 { 3 } else { 10 }))
             .pool_idle_timeout(Duration::from_secs(4))
             .build()
             .map_err(|error| anyhow!("cannot set up HTTPS: {}", root_cause(&error)))?;
         Ok(Self {
             limits,
             polling: Polling::default(),
-            endpoint,
+            endpoints,
             http,
             verifier,
             login: Login::new(credentials),
@@ -72,8 +75,25 @@ impl Api {
         })
     }
 
+    /// What the cluster is called in a record's status: the first endpoint, whichever is in use.
     pub fn endpoint(&self) -> &str {
-        self.endpoint.as_str().trim_end_matches('/')
+        self.endpoints.bases().next().unwrap_or_default()
+    }
+
+    pub fn has_endpoint(&self, base: &str) -> bool {
+        self.endpoints.bases().any(|own| own == base)
+    }
+
+    /// Reads through one endpoint after another until `is_sound` accepts the answer. Else it gives the last one.
+    pub fn first_sound<T>(&self, read: impl Fn() -> Result<T>, is_sound: impl Fn(&T) -> bool) -> Result<T> {
+        for _ in 1..self.endpoints.count() {
+            let (_, turn) = self.endpoints.in_use();
+            match read()? {
+                answer if is_sound(&answer) => return Ok(answer),
+                _ => self.endpoints.move_on(turn),
+            }
+        }
+        read()
     }
 
     /// The user or the token's id.
@@ -128,6 +148,7 @@ impl Api {
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
         let known = self.answered.load(Relaxed);
         let backoff = Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
+        let mut untried = self.endpoints.count() - 1;
         loop {
             if let Some(error) = self.fatal_error.get() {
                 return Err(error.clone());
@@ -138,6 +159,11 @@ impl Api {
             };
             let passing = matches!(error.retry, Retry::Lost | Retry::Locked | Retry::Transient);
             if error.retry == Retry::NotSent || (passing && method == Method::GET) {
+                // Each endpoint gets its try, however long the others took to fail.
+                if error.failure.code == Code::Unreachable && untried > 0 {
+                    untried -= 1;
+                    continue;
+                }
                 if backoff.pause() {
                     continue;
                 }
@@ -165,30 +191,35 @@ impl Api {
         let is_poll = path.split('/').nth(3) == Some("tasks");
         let _permit = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
-        let response = deliver(&format!("{}/api2/json{path}", self.endpoint()), login)?;
+        let (url, turn) = self.endpoints.in_use();
+        let response = deliver(&format!("{}/api2/json{path}", endpoint::base(url)), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());
         say::trace(format_args!(
             "{call}{} -> {status} in {} ms",
             without_secrets(shown),
             started.elapsed().as_millis()
         ));
-        let result = response.map_err(|error| self.undelivered(&error, &call)).and_then(|response| {
+        let result = response.map_err(|error| self.undelivered(&error, &call, url)).and_then(|response| {
             self.answered.store(true, Relaxed);
             answer::read(response, &call)
         });
         result.map_err(|mut error| {
-            error.failure.hint = endpoint::port_hint(&self.endpoint, error.failure.code).or(error.failure.hint);
+            // A node that cannot reach another may be the one that is cut off.
+            if matches!(error.failure.code, Code::Unreachable | Code::NodeOffline) {
+                self.endpoints.move_on(turn);
+            }
+            error.failure.hint = endpoint::port_hint(url, error.failure.code).or(error.failure.hint);
             error
         })
     }
 
-    fn undelivered(&self, error: &reqwest::Error, call: &str) -> Error {
+    fn undelivered(&self, error: &reqwest::Error, call: &str, url: &Url) -> Error {
         let cause = root_cause(error);
         let unreachable = |message| Error::from(Failure::new(Code::Unreachable, message));
         match self.verifier.refusal() {
             Some(refusal) => refusal.into(),
             None if error.is_connect() => {
-                unreachable(format!("cannot reach {}: {cause}", self.endpoint())).retry(Retry::NotSent)
+                unreachable(format!("cannot reach {}: {cause}", endpoint::base(url))).retry(Retry::NotSent)
             }
             None => unreachable(format!("{call}: no answer: {cause}")).retry(Retry::Lost),
         }

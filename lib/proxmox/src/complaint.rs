@@ -34,6 +34,10 @@ pub enum Complaint {
     /// The node could not download a file, for a reason that may be its own, such as its network or its trust.
     NodeCannotDownload,
     NotQcow2,
+    /// A running guest did not take a change, which Proxmox now holds as pending.
+    NotHotplugged,
+    /// The cluster has HA groups, and no rules yet.
+    NoHaRules,
 }
 
 impl Complaint {
@@ -78,6 +82,8 @@ impl Complaint {
             Self::NodeCannotDownload => {
                 has("download failed:") && !has_any(&["exit code 8", "exit code 3", "Cannot write to", "interrupt"])
             }
+            Self::NotHotplugged => has("hotplug problem"),
+            Self::NoHaRules => has("have not been migrated yet"),
             Self::NotQcow2 => has("not in qcow2 format"),
         }
     }

@@ -1,12 +1,54 @@
 //! The cluster's address, in the forms that people write it.
 
 use std::net::Ipv6Addr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pvepipe_record::Code;
 use reqwest::Url;
 
+/// The nodes that serve one cluster's API, and which of them is in use.
+pub struct Endpoints {
+    urls: Vec<Url>,
+    /// It only ever grows, so that several threads which meet one failure move on by one endpoint.
+    turn: AtomicUsize,
+}
+
+impl Endpoints {
+    /// They are joined by commas.
+    pub fn parse(list: &str) -> Result<Self, &'static str> {
+        let urls: Vec<_> =
+            list.split(',').filter(|text| !text.trim().is_empty()).map(parse).collect::<Result<_, _>>()?;
+        if urls.is_empty() {
+            return Err("names no host: write it as pve.example.lan:8006");
+        }
+        Ok(Self { urls, turn: AtomicUsize::new(0) })
+    }
+
+    pub fn count(&self) -> usize {
+        self.urls.len()
+    }
+
+    pub fn bases(&self) -> impl Iterator<Item = &str> {
+        self.urls.iter().map(base)
+    }
+
+    /// The one in use, and the turn to give to [`Self::move_on`] if it fails.
+    pub fn in_use(&self) -> (&Url, usize) {
+        let turn = self.turn.load(Relaxed);
+        (&self.urls[turn % self.urls.len()], turn)
+    }
+
+    pub fn move_on(&self, failed_turn: usize) {
+        self.turn.fetch_max(failed_turn + 1, Relaxed);
+    }
+}
+
+pub fn base(url: &Url) -> &str {
+    url.as_str().trim_end_matches('/')
+}
+
 /// The URL that `/api2/json` is appended to. Without a scheme it is HTTPS on 8006; a full URL keeps its port.
-pub fn parse(text: &str) -> Result<Url, &'static str> {
+fn parse(text: &str) -> Result<Url, &'static str> {
     let text = text.trim();
     let bare = !text.contains("://");
     let full = match text.parse::<Ipv6Addr>() {

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use reqwest::Url;
 use secrecy::SecretString;
 
-use crate::{Limits, endpoint};
+use crate::Limits;
+use crate::endpoint::Endpoints;
 
 pub struct Settings {
-    pub endpoint: Url,
+    pub endpoints: Endpoints,
     pub credentials: Credentials,
     pub trust: Trust,
     pub limits: Limits,
@@ -25,7 +25,8 @@ pub enum Credentials {
 pub enum Trust {
     System,
     CaFile(PathBuf),
-    Fingerprint([u8; 32]),
+    /// Any of them will do, from any endpoint.
+    Fingerprints(Vec<[u8; 32]>),
     Anyone,
 }
 
@@ -83,7 +84,9 @@ impl Settings {
         };
         // The strictest wins, so that a leftover `insecure` cannot undo a pin.
         let trust = match (text("PROXMOX_VE_FINGERPRINT"), text("PROXMOX_VE_CA_FILE")) {
-            (Some(pin), _) => Trust::Fingerprint(fingerprint(&pin)?),
+            (Some(pins), _) => {
+                Trust::Fingerprints(pins.trim_matches(',').split(',').map(fingerprint).collect::<Result<_, _>>()?)
+            }
             (None, Some(path)) => Trust::CaFile(path.into()),
             (None, None) if insecure => Trust::Anyone,
             (None, None) => Trust::System,
@@ -103,8 +106,8 @@ impl Settings {
             roll_hold: seconds("PVEPIPE_ROLL_TIMEOUT", 60)?,
             tasks_per_node: tasks.context("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
         };
-        let endpoint = endpoint::parse(&address).map_err(|cause| anyhow!("PROXMOX_VE_ENDPOINT {cause}"))?;
-        Ok(Self { endpoint, credentials, trust, limits })
+        let endpoints = Endpoints::parse(&address).map_err(|cause| anyhow!("PROXMOX_VE_ENDPOINT {cause}"))?;
+        Ok(Self { endpoints, credentials, trust, limits })
     }
 }
 
@@ -120,7 +123,7 @@ fn bare_token(text: &str) -> anyhow::Result<&str> {
 
 fn fingerprint(text: &str) -> anyhow::Result<[u8; 32]> {
     // `openssl x509 -fingerprint` puts a label in front.
-    let digits = text.rsplit('=').next().unwrap_or(text).replace([':', ' '], "");
+    let digits = text.rsplit('=').next().unwrap_or(text).trim().replace([':', ' '], "");
     let bytes = hex::decode(digits).ok().and_then(|bytes| bytes.try_into().ok());
     bytes.context("PROXMOX_VE_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as in AB:CD:…")
 }
@@ -173,7 +176,7 @@ mod tests {
     fn a_pin_outranks_insecure() {
         let pin = format!("sha256 Fingerprint={}", ["Ab"; 32].join(":"));
         let settings = read(&[("PROXMOX_VE_INSECURE", "TRUE"), ("PROXMOX_VE_FINGERPRINT", &pin)]).unwrap();
-        assert_eq!(settings.trust, Trust::Fingerprint([0xab; 32]));
+        assert_eq!(settings.trust, Trust::Fingerprints(vec![[0xab; 32]]));
         assert_eq!(read(&[("PROXMOX_VE_INSECURE", "1")]).unwrap().trust, Trust::Anyone);
         assert_eq!(read(&[]).unwrap().trust, Trust::System);
     }

@@ -40,7 +40,7 @@ impl Verifier {
                 let built = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
                 Some(built.map_err(|_| unusable("holds no PEM certificate; copy /etc/pve/pve-root-ca.pem".into()))?)
             }
-            Trust::Fingerprint(_) | Trust::Anyone => None,
+            Trust::Fingerprints(_) | Trust::Anyone => None,
         };
         Ok(Arc::new(Self { trust, chain, provider, refusal: Mutex::default() }))
     }
@@ -58,7 +58,7 @@ impl Verifier {
     fn explain(&self, digest: &[u8], cause: &rustls::Error) -> Failure {
         let shown = digest.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":");
         let message = match self.trust {
-            Trust::Fingerprint(_) => "the server's certificate is not the one in PROXMOX_VE_FINGERPRINT".into(),
+            Trust::Fingerprints(_) => "the server's certificate is not the one in PROXMOX_VE_FINGERPRINT".into(),
             _ => format!("the server's certificate is not trusted ({cause})"),
         };
         Failure::new(Code::Tls, format!("{message}; its fingerprint is {shown}")).hint(format!(
@@ -80,7 +80,9 @@ impl ServerCertVerifier for Verifier {
         let digest = Sha256::digest(certificate);
         let verdict = match (&self.trust, &self.chain) {
             (Trust::Anyone, _) => Ok(ServerCertVerified::assertion()),
-            (Trust::Fingerprint(pin), _) if digest[..] == pin[..] => Ok(ServerCertVerified::assertion()),
+            (Trust::Fingerprints(pins), _) if pins.iter().any(|pin| digest[..] == pin[..]) => {
+                Ok(ServerCertVerified::assertion())
+            }
             (_, Some(chain)) => chain.verify_server_cert(certificate, intermediates, name, ocsp, now),
             (_, None) => Err(CertificateError::UnknownIssuer.into()),
         };

@@ -11,7 +11,7 @@ use reqwest::header::HeaderMap;
 use reqwest::multipart;
 
 use crate::client::guarded_client;
-use crate::{Api, Method, Outcome, Result, segment};
+use crate::{Api, Method, Outcome, Result, Retry, segment};
 
 const CHUNK: usize = 64 << 10;
 
@@ -65,7 +65,9 @@ impl Api {
                 Ok(self.post_on_this_thread(url, login, form).map_err(failed)?)
             }
         })?;
+        // The task runs on the node that took the upload. If that has gone, the file may or may not be in place.
         self.wait(&upid)
+            .map_err(|error| if error.failure.code == Code::NodeOffline { error.retry(Retry::Lost) } else { error })
     }
 
     /// The blocking client hands a body to its own thread 8 KiB at a time, which takes three times as long.

@@ -14,22 +14,28 @@ pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..6])
 }
 
+impl Image {
+    /// The `root` in the mark of a VM that was built from the file with this stem.
+    pub fn root_hash(stem: &str) -> String {
+        short_hash(format!("image {stem}"))
+    }
+}
+
 impl Record {
     /// A hash of the template, or of the image's stored name: the file that the root disk really comes from.
     pub fn root_hash(&self) -> Option<String> {
         let template = self.template.as_ref().map(|template| format!("template {template}"));
-        let image = self.image.as_ref().map(|image| format!("image {}", image.stored_stem()));
-        template.or(image).map(short_hash)
+        template.map(short_hash).or(self.image.as_ref().map(|image| Image::root_hash(&image.stored_stem())))
     }
 
     pub fn image_source_hash(&self) -> Option<String> {
         self.image.as_ref().map(Image::source_hash)
     }
 
-    /// A hash of everything that the guest is told at its first boot.
-    pub fn first_boot_hash(&self) -> String {
+    /// `cloud_init`, without what only says how it is delivered.
+    pub(crate) fn told_to_the_guest(&self) -> CloudInit {
         let cloud_init = self.cloud_init.clone().unwrap_or_default();
-        let told = CloudInit {
+        CloudInit {
             ssh_keys: cloud_init.authorized_keys(),
             user_data: cloud_init.user_data.as_deref().map(without_bom_and_cr),
             delivery: None,
@@ -37,7 +43,12 @@ impl Record {
             snippet: None,
             rendered: None,
             ..cloud_init
-        };
+        }
+    }
+
+    /// A hash of everything that the guest is told at its first boot.
+    pub fn first_boot_hash(&self) -> String {
+        let told = self.told_to_the_guest();
         let nics: Vec<_> =
             self.nics.iter().map(|nic| json!({"v4": nic.v4(), "v6": nic.v6(), "mtu": nic.mtu})).collect();
         let mounted = self.disks.iter().filter_map(|disk| Some((disk, disk.mount.as_ref()?)));

@@ -4,13 +4,19 @@ mod cloud_init;
 mod disk;
 mod failure;
 mod fingerprint;
+mod given;
+mod hardware;
 mod image;
 mod inherited;
+mod item;
 mod lenient;
 pub mod names;
 mod nic;
+mod nodes;
+mod note;
 mod options;
 mod parse;
+mod parts;
 mod qfence;
 mod record;
 pub mod settings;
@@ -25,15 +31,23 @@ pub use cloud_init::{CloudInit, Delivery, Rendered, Seed, Snippet};
 pub use disk::{Bus, Cache, Disk, DiskFormat, Mount, Slot};
 pub use failure::{Code, Failure};
 pub use fingerprint::short_hash;
+pub use given::Given;
+pub use hardware::{Device, Firmware};
 pub use image::{Compression, Image, Transfer};
 pub use inherited::Inherited;
+pub use item::Item;
 pub use nic::{Address, Nic};
+pub use nodes::Nodes;
+pub use note::{Note, Verb};
 pub use options::{Scalar, why_not_an_option};
 pub use parse::{suggestion, without_value};
+pub use parts::{Part, Parts};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
 pub use settings::setting_family;
-pub use status::{Action, Change, Effect, FirstBoot, Note, Phase, Power, Problem, RecordError, Settled, Status};
+pub use status::{
+    Action, Change, Effect, FirstBoot, Phase, Power, Problem, RecordError, Settled, SnapshotSummary, Status, Stray,
+};
 
 /// The JSON Schema of a record, as `--schema` prints it.
 pub fn schema() -> serde_json::Value {

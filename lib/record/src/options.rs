@@ -75,8 +75,8 @@ fn owner(family: &str) -> Option<&str> {
 fn instead_of_action(family: &str) -> Option<&'static str> {
     Some(match family {
         "archive" | "live-restore" => "restore a backup with `qmrestore`, then take the VM over with -adopt",
-        "delete" => "take the setting out of the record, then remove it with `qm set VMID --delete NAME`",
-        "ha-managed" => "add the VM to HA with `ha-manager add vm:VMID`",
+        "delete" => "name the setting in `absent`, and run sync",
+        "ha-managed" => "set the field `ha`",
         "revert" => "drop a pending change with `qm set VMID --revert NAME`",
         "start" => "leave it out: `apply` starts a new VM, and `pve-vm start` any other",
         "storage" => "name the storage in a disk's `storage`, or in `clone.storage`",
@@ -117,7 +117,7 @@ pub(crate) fn why_not_a_disk_option(key: &str) -> Option<String> {
     }
 }
 
-fn why_not_a_key(key: &str) -> Option<String> {
+pub(crate) fn why_not_a_key(key: &str) -> Option<String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     (key.is_empty() || !key.chars().all(plain)).then(|| "is no Proxmox name: those are a-z, 0-9, - and _".into())
 }
@@ -141,7 +141,7 @@ mod tests {
             ("searchdomain", "`cloud_init.domain`"),
             ("template", "pve-vm template"),
             ("storage", "`clone.storage`"),
-            ("delete", "qm set VMID --delete"),
+            ("delete", "`absent`"),
             ("vmgenid", "qm set VMID --vmgenid"),
             ("digest", "leave it out"),
         ] {

@@ -7,7 +7,10 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{CloudInit, Code, Delivery, Disk, Failure, Image, Nic, Scalar, Status, is_default, lenient};
+use crate::{
+    CloudInit, Code, Delivery, Device, Disk, Failure, Firmware, Given, Image, Item, Nic, Nodes, Power, Scalar, Status,
+    is_default, lenient,
+};
 
 /// One VM. What a record leaves out is left as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,16 +22,28 @@ pub struct Record {
     /// The group of VMs that this one belongs to; `default` unless named.
     #[serde(skip_serializing_if = "is_default")]
     pub stack: Option<String>,
-    /// The Proxmox node to create the VM on. A VM that has booted is followed wherever it went.
+    /// The name that the VM has until `sync` gives it this record's.
     #[serde(skip_serializing_if = "is_default")]
-    pub node: Option<String>,
+    pub renamed_from: Option<String>,
+    /// The Proxmox node for the VM, or a list of which any will do. Only `sync` moves a VM that has booted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<Nodes>,
+    /// A group within the stack, whose VMs are placed on different nodes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spread: Option<String>,
+    /// Whether the VM is an HA resource.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub ha: Option<bool>,
+    /// Whether the VM is to run; it is unless this says `stopped`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub power: Option<Power>,
     /// The VMID to create the VM with. Without it, one is derived from stack and name.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
     pub vmid: Option<u32>,
     /// Where derived VMIDs fall; 10000000 to 99999999 by default.
     #[serde(skip_serializing_if = "is_default")]
     pub vmid_range: Option<VmidRange>,
-    /// The resource pool that a new VM joins.
+    /// The VM's resource pool.
     #[serde(skip_serializing_if = "is_default")]
     pub pool: Option<String>,
     /// The VM's notes. The mark is kept on a line below them.
@@ -57,22 +72,37 @@ pub struct Record {
     pub on_boot: Option<bool>,
     /// Tags that the VM must have. It keeps any others.
     #[serde(skip_serializing_if = "is_default")]
-    pub tags: Vec<String>,
+    pub tags: Given<Vec<String>>,
     /// Disks, each known by its interface.
     #[serde(skip_serializing_if = "is_default")]
-    pub disks: Vec<Disk>,
+    pub disks: Given<Vec<Disk>>,
     /// The devices to boot from, in order. A new VM made from an image boots from that disk alone.
     #[serde(skip_serializing_if = "is_default")]
     pub boot_order: Vec<String>,
     /// Network cards: the first is `net0`.
     #[serde(skip_serializing_if = "is_default")]
-    pub nics: Vec<Nic>,
+    pub nics: Given<Vec<Nic>>,
     /// What the guest does at its first boot.
     #[serde(skip_serializing_if = "is_default")]
     pub cloud_init: Option<CloudInit>,
     /// Any VM setting that no field owns, by its Proxmox name.
     #[serde(skip_serializing_if = "is_default")]
-    pub options: BTreeMap<String, Scalar>,
+    pub options: Given<BTreeMap<String, Scalar>>,
+    /// What the VM boots with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub firmware: Option<Firmware>,
+    /// Give the VM a TPM 2.0, with its state beside the root disk.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
+    pub tpm: bool,
+    /// PCI devices, by their resource mappings: the first is `hostpci0`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci: Given<Vec<Device>>,
+    /// USB devices, by their resource mappings: the first is `usb0`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usb: Given<Vec<Device>>,
+    /// What `sync` is to take off, whoever added it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub absent: Vec<Item>,
     /// `host:port` at which SSH reaches the guest, when that is not its own address.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_endpoint: Option<String>,
@@ -97,8 +127,13 @@ impl Record {
         self.name.as_deref().ok_or_else(|| missing("name", r#""name": "web1""#))
     }
 
-    pub fn node(&self) -> Result<&str, Failure> {
-        self.node.as_deref().ok_or_else(|| missing("node", r#""node": "pve1""#))
+    /// Whether a VM of this name is the record's: it is the record's own, or the one that `sync` is yet to change.
+    pub fn goes_by(&self, name: &str) -> bool {
+        [&self.name, &self.renamed_from].into_iter().flatten().any(|own| own == name)
+    }
+
+    pub fn is_to_run(&self) -> bool {
+        self.power != Some(Power::Stopped)
     }
 
     pub fn stack(&self) -> &str {
@@ -114,6 +149,11 @@ impl Record {
     /// Where the guest is reached: its first static address, or else the one that its agent gave.
     pub fn address(&self) -> Option<IpAddr> {
         self.static_address().or(self.status.address)
+    }
+
+    /// Whether the guest can be reached without asking its agent.
+    pub fn says_where_to_reach(&self) -> bool {
+        self.ssh_endpoint.is_some() || self.static_address().is_some()
     }
 
     pub fn static_address(&self) -> Option<IpAddr> {

@@ -39,15 +39,20 @@ pub fn held_switches() -> impl Iterator<Item = &'static str> {
     ALL.iter().filter(|setting| setting.is_held).map(|setting| setting.family)
 }
 
+/// Whether `sync` may take the setting off once it has left `options`.
+pub fn goes_with_its_option(key: &str) -> bool {
+    find(key).is_none_or(|setting| setting.field.is_none() && !setting.is_vital)
+}
+
 pub fn is_held(key: &str) -> bool {
     held_switches().any(|switch| switch == key)
 }
 
 impl Record {
     /// Every setting that the record gives in a field of its own or in `options`, as Proxmox spells it.
-    pub fn settings(&self) -> impl Iterator<Item = (&str, String)> {
-        let fields = ALL.iter().filter_map(|setting| Some((setting.family, (setting.field?.get)(self)?)));
-        let options = self.options.iter().map(|(key, value)| (key.as_str(), value.to_string()));
-        fields.chain(options)
+    pub fn settings(&self) -> impl Iterator<Item = (String, String)> {
+        let fields = ALL.iter().filter_map(|setting| Some((setting.family.to_owned(), (setting.field?.get)(self)?)));
+        let options = self.options.iter().map(|(key, value)| (key.clone(), value.to_string()));
+        fields.chain(self.hardware_settings()).chain(options)
     }
 }

@@ -1,6 +1,8 @@
 //! Public keys as people paste them: several to a string, with options, comments and stray white space.
 
-use ssh_key::PublicKey;
+use ssh_key::{HashAlg, PublicKey};
+
+use crate::short_hash;
 
 /// One key a line, trimmed, without blank lines, comments or repeats.
 pub fn lines(entries: &[String]) -> Vec<String> {
@@ -58,4 +60,14 @@ pub fn split(line: &str) -> Option<Parts<'_>> {
     let (kind, base64) = (words[start], words[start + 1]);
     let options = line.split_once(base64)?.0.trim_end().strip_suffix(kind)?.trim();
     Some(Parts { options, key: format!("{kind} {base64}"), comment: words[start + 2..].to_vec() })
+}
+
+/// Tells the key on a line from others, whatever its options and its comment. Marks store it.
+pub fn id(line: &str) -> Option<String> {
+    Some(short_hash(split(line)?.key)[..8].into())
+}
+
+/// As ssh shows it: `SHA256:…`.
+pub fn fingerprint(line: &str) -> Option<String> {
+    Some(PublicKey::from_openssh(&split(line)?.key).ok()?.fingerprint(HashAlg::Sha256).to_string())
 }

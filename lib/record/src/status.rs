@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Failure, is_default};
+use crate::{Code, Failure, Note, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -21,6 +21,15 @@ pub struct Status {
     /// The node that the VM is on.
     #[serde(skip_serializing_if = "is_default")]
     pub node: Option<String>,
+    /// The node that preflight has chosen from the record's list.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: Option<String>,
+    /// The name that a renamed VM first booted with. Its host key stays filed under it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_name: Option<String>,
+    /// Set on a record that `pve-vm strays` has added, for something of ours that no record names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stray: Option<Stray>,
     /// The phase in the VM's mark.
     #[serde(skip_serializing_if = "is_default")]
     pub phase: Option<Phase>,
@@ -42,6 +51,9 @@ pub struct Status {
     /// The task that is still downloading the image. For the tools only.
     #[serde(skip_serializing_if = "is_default")]
     pub download: Option<String>,
+    /// The VM's snapshots, oldest first, where a tool has listed them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub snapshots: Option<Vec<SnapshotSummary>>,
     /// A stage ran with `--dry-run`, so every later one is dry too.
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
@@ -66,6 +78,9 @@ pub struct Status {
     /// Preflight has found that these stages have nothing to do. For the tools only.
     #[serde(skip_serializing_if = "is_default")]
     pub settled: Option<Settled>,
+    /// A hash of the record, its VM and its changes, as a saved plan found them. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub planned: Option<String>,
     /// What was done, or would be.
     #[serde(skip_serializing_if = "is_default")]
     pub changes: Vec<Change>,
@@ -84,6 +99,11 @@ impl Status {
     /// The status for side work that is not reported. It is empty, but as dry as this one.
     pub fn afresh(&self) -> Self {
         Self { dry_run: self.dry_run, ..Self::default() }
+    }
+
+    /// The status for predicting what a verb would do. Nothing that earlier tools have reported is believed.
+    pub fn for_a_prediction(&self) -> Self {
+        Self { dry_run: true, placement: self.placement.clone(), ..Self::default() }
     }
 
     pub fn add_change(&mut self, change: Change) {
@@ -110,7 +130,8 @@ impl Status {
     /// Says what is about to be stopped or freed. A dry run lists it, and a confirmed run goes on only if its plan did.
     pub fn put_at_stake(&mut self, stakes: Vec<String>) -> Result<(), Failure> {
         if self.dry_run {
-            self.at_stake = stakes;
+            let new: Vec<_> = stakes.into_iter().filter(|stake| !self.at_stake.contains(stake)).collect();
+            self.at_stake.extend(new);
             return Ok(());
         }
         let Some(unshown) = stakes.iter().find(|stake| !self.accepts(stake)) else { return Ok(()) };
@@ -126,6 +147,23 @@ impl Status {
     pub fn has(&self, action: Action) -> bool {
         self.changes.iter().any(|change| change.action == action)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stray {
+    Vm,
+    /// The seeds of a VM that is gone.
+    Seeds,
+    /// The image in `status.image`, on `status.node`.
+    Image,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SnapshotSummary {
+    pub name: String,
+    /// In seconds since 1970.
+    pub time: u64,
 }
 
 /// It counts only within one run, and only for a record that has not been edited since.
@@ -153,6 +191,12 @@ pub enum Phase {
 pub enum Power {
     Running,
     Stopped,
+}
+
+impl fmt::Display for Power {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -210,17 +254,26 @@ pub enum Action {
     Allocate,
     /// A file is put on a storage.
     Transfer,
-    /// A new VM goes to its node.
+    /// A VM goes to its node.
     Migrate,
+    /// A disk goes to another storage.
+    Move,
+    /// A disk is taken out of its slot, and keeps its contents.
+    Detach,
     Start,
     Stop,
     /// The VM becomes a template.
     Template,
     Restart,
     Replace,
+    /// A VM has its turn in a `sync`.
+    Sync,
+    Upgrade,
+    Snapshot,
+    Rollback,
     /// A VM is destroyed.
     Destroy,
-    /// A seed, a spare copy or a replaced disk is removed.
+    /// A setting, a file, a volume, a snapshot or a spare VM is removed.
     Remove,
 }
 
@@ -237,71 +290,6 @@ pub enum Effect {
     Now,
     Restart,
     Replace,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Note {
-    /// As in a change.
-    pub setting: String,
-    pub message: String,
-    /// What the VM has.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub before: Option<String>,
-    /// What the record asks for.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub after: Option<String>,
-    /// The verb that would resolve it, if one does.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub effect: Option<Effect>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub hint: Option<String>,
-    /// A stable name, on a note that scripts and reports pick out: `tied_to_node`, `foreign_disk`, `disk_astray` or
-    /// `unfinished_roll`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub code: Option<String>,
-}
-
-impl Note {
-    /// The VM's seed is on a storage that only its node has.
-    pub const TIED_TO_NODE: &str = "tied_to_node";
-    /// The slot holds another VM's volume or a host's device.
-    pub const FOREIGN_DISK: &str = "foreign_disk";
-    /// The disk's volume is not in its slot.
-    pub const DISK_ASTRAY: &str = "disk_astray";
-    /// A `replace` or a `restart` has halted at this VM, or is at work on it.
-    pub const UNFINISHED_ROLL: &str = "unfinished_roll";
-
-    pub fn is(&self, code: &str) -> bool {
-        self.code.as_deref() == Some(code)
-    }
-
-    pub fn code(self, code: &str) -> Self {
-        Self { code: Some(code.into()), ..self }
-    }
-
-    pub fn new(setting: impl ToString, message: impl Into<String>) -> Self {
-        Self {
-            setting: setting.to_string(),
-            message: message.into(),
-            before: None,
-            after: None,
-            effect: None,
-            hint: None,
-            code: None,
-        }
-    }
-
-    pub fn values(self, before: Option<&str>, after: impl ToString) -> Self {
-        Self { before: before.map(str::to_owned), after: Some(after.to_string()), ..self }
-    }
-
-    pub fn effect(self, effect: Effect) -> Self {
-        Self { effect: Some(effect), ..self }
-    }
-
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

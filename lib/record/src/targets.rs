@@ -38,6 +38,20 @@ pub fn check_known(records: &[&Record], targets: &[String]) -> anyhow::Result<()
     all_or_none(unknown.map(problem).collect())
 }
 
+/// For each record whose `renamed_from` is a name that another record goes by too, its index and why that cannot be.
+pub fn rename_clashes(records: &[&Record]) -> Vec<(usize, String)> {
+    let clash = |(index, record): (usize, &&Record)| {
+        let old = record.renamed_from.as_deref()?;
+        let is_rival =
+            |other: &&&Record| other.stack() == record.stack() && other.name != record.name && other.goes_by(old);
+        let (name, rival) = (record.label(), records.iter().find(is_rival)?.label());
+        let message =
+            format!("{name} is renamed from {old}, which the record {rival} means too: sync one rename at a time");
+        Some((index, message))
+    };
+    records.iter().enumerate().filter_map(clash).collect()
+}
+
 /// A verb that stops or destroys takes a bare name only if it can mean no other VM. `stack` is one that the user named.
 pub fn check_beyond_doubt(records: &[&Record], targets: &[String], stack: Option<&str>) -> anyhow::Result<()> {
     let problem = |target: &String| {

@@ -6,8 +6,10 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use crate::names::{self, Verdict};
-use crate::options::why_not_a_disk_option;
-use crate::{Address, Bus, CloudInit, Delivery, Disk, Image, Nic, Record, Template, ssh_keys, url, why_not_an_option};
+use crate::options::{why_not_a_disk_option, why_not_a_key};
+use crate::{
+    Address, Bus, CloudInit, Delivery, Device, Disk, Image, Nic, Record, Template, ssh_keys, url, why_not_an_option,
+};
 
 const VMIDS: RangeInclusive<u32> = 100..=999_999_999;
 
@@ -17,6 +19,7 @@ pub fn problems(record: &Record) -> Vec<String> {
     check.identity(record);
     check.origin(record);
     check.hardware(record);
+    check.devices(record);
     check.disks(record);
     for (index, nic) in record.nics.iter().enumerate() {
         check.nic(&format!("nics[{index}]"), nic);
@@ -36,6 +39,11 @@ fn shown(value: &str) -> String {
     } else {
         format!("{value:?}")
     }
+}
+
+/// Whether this would be more than one value in a property string.
+fn breaks_out(value: &str) -> bool {
+    value.is_empty() || value.contains(|c: char| c == ',' || c.is_control())
 }
 
 #[derive(Default)]
@@ -71,7 +79,12 @@ impl Check {
     fn identity(&mut self, record: &Record) {
         self.name("name", &record.name, names::dns_name);
         self.name("stack", &record.stack, names::stack);
-        self.name("node", &record.node, names::dns_name);
+        self.name("renamed_from", &record.renamed_from, names::dns_name);
+        let is_own_name = record.renamed_from.is_some() && record.renamed_from == record.name;
+        self.refuse(is_own_name, "renamed_from", "is the record's own name: give the VM's old one");
+        self.name("node", record.nodes(), names::dns_name);
+        self.refuse(record.node.is_some() && record.nodes().is_empty(), "node", "is an empty list: name a node");
+        self.name("spread", &record.spread, names::stack);
         self.name("pool", &record.pool, names::pool);
         self.name("tags", &record.tags, names::tag);
         self.name("ssh_endpoint", &record.ssh_endpoint, |text| names::ssh_endpoint(text).map(drop));
@@ -135,10 +148,35 @@ impl Check {
         self.refuse(record.nics.len() > 32, "nics", "Proxmox allows 32 at most");
         let one_line = |text: &str| !text.is_empty() && !text.contains(char::is_control);
         self.refuse(!record.cpu.as_deref().is_none_or(one_line), "cpu", "must be one line of text");
-        for (key, value) in &record.options {
+        for (key, value) in record.options.iter() {
             let cause = why_not_an_option(key);
             self.refuse(cause.is_some(), format_args!("options.{key}"), cause.unwrap_or_default());
             self.refuse(!one_line(&value.to_string()), format_args!("options.{key}"), "must be one line of text");
+        }
+    }
+
+    fn devices(&mut self, record: &Record) {
+        for (field, devices, most) in [("pci", &record.pci, 16), ("usb", &record.usb, 14)] {
+            self.refuse(devices.len() > most, field, format_args!("Proxmox allows {most} at most"));
+            self.name(field, devices.iter().map(Device::mapping), names::identifier);
+            for (key, value) in devices.iter().flat_map(Device::options) {
+                let field = format!("{field}.options.{key}");
+                let cause = why_not_a_key(key);
+                self.refuse(cause.is_some(), &field, cause.unwrap_or_default());
+                self.refuse(["host", "mapping"].contains(&key.as_str()), &field, "is what `mapping` says");
+                self.refuse(breaks_out(&value.to_string()), &field, "must be one value, without a comma");
+            }
+        }
+        for (key, _) in record.hardware_settings() {
+            let is_given_twice = record.options.contains_key(&key);
+            self.refuse(
+                is_given_twice,
+                format_args!("options.{key}"),
+                "is set by `firmware`, `pci` or `usb` too: keep one",
+            );
+        }
+        for item in record.absent.iter().filter(|item| record.asks_for(item)) {
+            self.refuse(true, "absent", format_args!("names {item}, which the record also asks for: keep one"));
         }
     }
 
@@ -173,9 +211,7 @@ impl Check {
             let field = format!("{at}.options.{key}");
             let cause = why_not_a_disk_option(key);
             self.refuse(cause.is_some(), &field, cause.unwrap_or_default());
-            let text = value.to_string();
-            let breaks_out = text.is_empty() || text.contains(|c: char| c == ',' || c.is_control());
-            self.refuse(breaks_out, &field, "must be one value, without a comma");
+            self.refuse(breaks_out(&value.to_string()), &field, "must be one value, without a comma");
         }
         let is_root = disk.from_image || disk.interface.is_none();
         self.refuse(is_root && disk.wipe_on_replace, at, "`wipe_on_replace` is for data disks: the root always goes");

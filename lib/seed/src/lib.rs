@@ -34,6 +34,15 @@ impl Files {
         })
     }
 
+    /// A seed for a guest that has had its first boot. It keeps cloud-init on, and has it change nothing.
+    pub fn pin(instance_id: &str) -> Self {
+        Self {
+            user_data: "#cloud-config\npreserve_hostname: true\n".into(),
+            meta_data: format!("instance-id: \"{instance_id}\"\n"),
+            network_config: "config: disabled\n".into(),
+        }
+    }
+
     pub fn named(&self) -> [(&'static str, &str); 3] {
         [("user-data", &self.user_data), ("meta-data", &self.meta_data), ("network-config", &self.network_config)]
     }

@@ -2,7 +2,7 @@
 
 use pvepipe_cluster::{Cluster, Found, Job, Search, not_ours, status};
 use pvepipe_decide::model::{Vm, file_names};
-use pvepipe_decide::plan::{doubt, own_mark, removal};
+use pvepipe_decide::plan::{doubt, own_mark, removal, snapshots};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
@@ -53,8 +53,9 @@ impl DestroyStage {
         doubt::check_to_destroy(record, &vm, &own_mark(record, &vm)?)?;
         check_losses(cluster, record, &vm)?;
         require_unprotected(&vm)?;
-        let is_in_ha = cluster.survey(Age::Any)?.guests.get(&vm.vmid).is_some_and(|guest| guest.is_in_ha);
+        let is_in_ha = cluster.is_in_ha(&vm)?;
         note_replicas(cluster, record, &vm);
+        record.status.add_notes(snapshots::going(&cluster.known_snapshots(&vm)?));
         cluster.read_power(&mut vm)?;
         status::update(record, &vm);
         if vm.power == Some(Power::Running) {

@@ -4,7 +4,7 @@ use pvepipe_cluster::{Cluster, Found, Search, not_ours, status};
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::create::CreateRequest;
 use pvepipe_decide::plan::difference::{Difference, Remedy};
-use pvepipe_decide::plan::{Step, origin, own_mark, seed};
+use pvepipe_decide::plan::{Step, clone_route, drift, origin, own_mark, seed};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Complaint, Error, Result, Retry};
 use pvepipe_record::{Action, Change, Code, Failure, Record};
@@ -29,11 +29,23 @@ pub fn find_or_create(executor: &Executor, record: &mut Record, adopt: bool, pla
     }
     ownership::ensure_mark_and_tags(executor, record, &mut vm)?;
     bring_to_its_node(executor, record, &mut vm)?;
-    let mut differences = origin::place_differences(record, &vm);
-    differences.extend(origin::rollback_difference(record, &vm));
-    differences.extend(pool_difference(executor.cluster, record, &vm)?);
-    record.status.add_notes(differences);
+    gain_parts(executor, record, &mut vm);
+    let is_in_ha = !record.allows_node(&vm.node) && executor.cluster.is_placed_by_ha(record, &vm)?;
+    record.status.add_notes(origin::node_note(record, &vm, is_in_ha));
+    let pool = pool_difference(executor.cluster, record, &vm)?;
+    let differences = [origin::vmid_difference(record, &vm), origin::rollback_difference(record, &vm), pool];
+    record.status.add_notes(differences.into_iter().flatten());
     Ok(vm)
+}
+
+/// A mark from an earlier release gains a hash for each part of the first boot. Nobody asked for that, so it is no change,
+/// and a login or a moment that does not allow it is no failure.
+fn gain_parts(executor: &Executor, record: &mut Record, vm: &mut Vm) {
+    let planner =
+        |record: &Record, vm: &Vm| Ok(Step::marking(vm, &drift::with_parts(record, vm, own_mark(record, vm)?)));
+    if vm.config.lock().is_none() && planner(record, vm).is_ok_and(|step: Step| step.write.is_some()) {
+        let _ = executor.needing_only(|_| false, |executor| executor.converge(record, vm, &planner));
+    }
 }
 
 /// All runs try the same VMID, and Proxmox lets one of them have it. The others look again, and find it theirs too.
@@ -97,7 +109,7 @@ fn require_no_hidden_guest(record: &Record, vmid: u32, refused: &[u32]) -> Resul
 fn bring_to_its_node(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
     let cluster = executor.cluster;
     let mut tries = cluster.tries();
-    while let Some(target) = record.node.clone().filter(|node| *node != vm.node) {
+    while let Some(target) = record.chosen_node().filter(|node| *node != vm.node).map(str::to_owned) {
         cluster.power(vm)?;
         if !vm.is_new(&own_mark(record, vm)?) {
             break;
@@ -105,7 +117,8 @@ fn bring_to_its_node(executor: &Executor, record: &mut Record, vm: &mut Vm) -> R
         cluster.listing(Age::Any)?.require_online(&target)?;
         remove_seed(executor, record, vm)?;
         let change = Change::new(Action::Migrate, "node").from(&vm.node).to(&target);
-        executor.perform(record, Migrate { vm, target: &target, tries: &mut tries })?;
+        let storages = &clone_route::storage_map(record, vm, &*cluster.storages(&vm.node)?).into_iter().collect();
+        executor.perform(record, Migrate { vm, target: &target, storages, needs: Vec::new(), tries: &mut tries })?;
         if vm.node == target {
             record.status.add_change(change);
         }
@@ -133,16 +146,9 @@ fn remove_seed(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<
 }
 
 fn pool_difference(cluster: &Cluster, record: &Record, vm: &Vm) -> Result<Option<Difference>> {
-    let Some(wanted) = &record.pool else { return Ok(None) };
-    let listing = cluster.listing(Age::Any)?;
-    // A VM that this stage has just made is newer than the listing.
-    let Some(guest) = listing.guests.get(&vm.vmid) else { return Ok(None) };
-    let differs = match &guest.pool {
-        Some(pool) => pool != wanted,
-        // Without Pool.Audit, every VM seems to be in no pool.
-        None => cluster.permissions()?.has(&format!("/pool/{wanted}"), "Pool.Audit"),
+    let (Some(wanted), Some(true)) = (&record.pool, cluster.is_in_another_pool(record, vm.vmid)?) else {
+        return Ok(None);
     };
-    let remedy = Remedy::JoinPool { vmid: vm.vmid, pool: wanted.clone() };
-    let difference = Difference::new("pool", "a VM joins its pool only when it is made", remedy);
-    Ok(differs.then(|| difference.values(guest.pool.as_deref(), wanted)))
+    let difference = Difference::new("pool", "the VM is not in its pool, and is left so", Remedy::Sync);
+    Ok(Some(difference.values(cluster.pool_of(vm.vmid)?.as_deref(), wanted)))
 }

@@ -1,6 +1,6 @@
 //! Removes the seeds and the cloud-init volumes that a VM no longer names.
 
-use pvepipe_cluster::Guest;
+use pvepipe_cluster::{Cluster, Guest};
 use pvepipe_decide::model::{Drive, Vm, file_names, storage_of};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
@@ -10,9 +10,6 @@ use crate::execute::{Executor, RemoveVolume};
 
 /// Removes those of `volumes` that were made for this VM and that its config does not name.
 pub fn remove_unused(executor: &Executor, record: &mut Record, vm: &mut Vm, mut volumes: Vec<String>) -> Result<()> {
-    let is_named = |vm: &Vm, volume: &str| {
-        vm.config.current.values().chain(vm.config.pending.values().flatten()).any(|value| value.contains(volume))
-    };
     volumes.retain(|volume| file_names::is_seed_for(record, vm.vmid, volume) && !is_named(vm, volume));
     volumes.sort();
     volumes.dedup();
@@ -26,15 +23,52 @@ pub fn remove_unused(executor: &Executor, record: &mut Record, vm: &mut Vm, mut 
             record.status.add_note(Note::new("seed", format!("{volume} stays, as a snapshot of this VM may use it")));
             continue;
         }
-        match remove_seed(executor, record, &vm.node, volume) {
-            Err(error) if error.failure.code == Code::Forbidden => {
-                let note = Note::new("seed", format!("{volume} is unused, but this login may not remove it"));
-                record.status.add_note(note.hint("grant Datastore.Allocate on that storage"));
-            }
-            other => other?,
-        }
+        remove_seed_if_allowed(executor, record, &vm.node, volume)?;
     }
     Ok(())
+}
+
+pub fn remove_seed_if_allowed(executor: &Executor, record: &mut Record, node: &str, volume: &str) -> Result<()> {
+    match remove_seed(executor, record, node, volume) {
+        Err(error) if error.failure.code == Code::Forbidden => {
+            let note = Note::new("seed", format!("{volume} is unused, but this login may not remove it"));
+            record.status.add_note(note.hint("grant Datastore.Allocate on that storage"));
+        }
+        other => other?,
+    }
+    Ok(())
+}
+
+/// The record's seeds on any node that neither its VM nor a snapshot of that names, each with its node.
+pub fn unused_seeds(cluster: &Cluster, record: &Record, vm: &Vm, age: Age) -> Result<Vec<(String, String)>> {
+    let mut seeds: Vec<_> = cluster
+        .seeds_everywhere(age)?
+        .iter()
+        .filter(|(_, volume)| file_names::is_seed_of(record, volume))
+        .cloned()
+        .collect();
+    let is_within_reach = |node: &str, volume: &str| {
+        node == vm.node || cluster.storages(node).is_ok_and(|all| all.is_shared(storage_of(volume)))
+    };
+    seeds.retain(|(node, volume)| !(is_named(vm, volume) && is_within_reach(node, volume)));
+    if !seeds.is_empty() {
+        // In a dry run, the VM may have got to its node only by prediction.
+        let node = cluster
+            .listing(Age::Any)?
+            .guests
+            .get(&vm.vmid)
+            .filter(|_| record.status.dry_run)
+            .map(|guest| guest.node.clone());
+        let snapshots = cluster.known_snapshots(&Vm { node: node.unwrap_or_else(|| vm.node.clone()), ..vm.clone() })?;
+        seeds.retain(|(_, volume)| {
+            !snapshots.iter().any(|snapshot| snapshot.config.iter().any(|(_, value)| value.contains(volume.as_str())))
+        });
+    }
+    Ok(seeds)
+}
+
+fn is_named(vm: &Vm, volume: &str) -> bool {
+    vm.config.current.values().chain(vm.config.pending.values().flatten()).any(|value| value.contains(volume))
 }
 
 /// A seed stays behind when its VM migrates, so every node is searched.
@@ -46,21 +80,9 @@ pub fn remove_seeds_everywhere(
 ) -> Result<()> {
     let cluster = executor.cluster;
     let survey = cluster.survey(Age::Any)?;
-    let mut searched = Vec::new();
-    for node in survey.online_nodes() {
-        for content in ["iso", "snippets"] {
-            for storage in cluster.storages(node)?.holding(content) {
-                let place = (cluster.storage_key(node, &storage.id)?, content);
-                if searched.contains(&place) {
-                    continue;
-                }
-                searched.push(place);
-                for file in cluster.files(node, &storage.id, content, age)?.iter() {
-                    if is_to_go(record, &file.volume) {
-                        remove_seed(executor, record, node, &file.volume)?;
-                    }
-                }
-            }
+    for (node, volume) in cluster.seeds_everywhere(age)?.iter() {
+        if is_to_go(record, volume) {
+            remove_seed(executor, record, node, volume)?;
         }
     }
     if record.delivery().is_some_and(|delivery| delivery != Delivery::Native) {
@@ -84,7 +106,14 @@ pub fn remove_seed(executor: &Executor, record: &mut Record, node: &str, volume:
         return Ok(());
     }
     let borrowers = cluster.borrowers(node, volume, Age::Any)?;
-    if let Some(vmid) = borrowers.into_iter().find(|vmid| !file_names::is_seed_for(record, *vmid, volume)) {
+    // The VM that the seed was made for may be another record's now, if it has been renamed.
+    let is_the_records = |vmid: u32| {
+        let name = survey.guests.get(&vmid).and_then(|guest| guest.name.as_deref());
+        record.status.vmid == Some(vmid) || name.is_none_or(|name| record.goes_by(name))
+    };
+    if let Some(vmid) =
+        borrowers.into_iter().find(|vmid| !(file_names::is_seed_for(record, *vmid, volume) && is_the_records(*vmid)))
+    {
         record.status.add_note(Note::new("seed", format!("{volume} stays, as VM {vmid} uses it")));
         return Ok(());
     }

@@ -1,8 +1,8 @@
 //! The stages in the order in which scripts/lib/pipeline.sh runs them, for preflight. A test keeps the two alike.
 
 use crate::{
-    CloneStage, DiskStage, EnsureStage, ImageStage, SHUTDOWN_SECONDS, SeedStage, Stage, StartStage, StopStage,
-    TemplateStage,
+    CloneStage, DiskStage, EnsureStage, ImageStage, KeysStage, SHUTDOWN_SECONDS, SeedStage, Stage, StartStage,
+    StopStage, SyncStage, TemplateStage,
 };
 
 pub type Pipeline = Vec<Box<dyn Stage>>;
@@ -27,4 +27,8 @@ pub fn replace() -> Pipeline {
         Box::new(SeedStage),
         Box::new(StartStage { first_boot_only: false }),
     ]
+}
+
+pub fn sync() -> Pipeline {
+    vec![Box::new(SyncStage::whole()), Box::new(KeysStage)]
 }

@@ -14,9 +14,12 @@ use crate::clone::ensure_clone;
 use crate::execute::Executor;
 use crate::spare;
 
+/// Its name is this, and the name of the VM that it is for.
+pub const PREFIX: &str = "pvepipe-scratch.";
+
 fn scratch_record(record: &Record) -> Record {
     Record {
-        name: Some(format!("pvepipe-scratch.{}", record.label())),
+        name: Some(format!("{PREFIX}{}", record.label())),
         stack: record.stack.clone(),
         vmid_range: record.vmid_range,
         pool: record.pool.clone(),
@@ -48,7 +51,7 @@ fn make(executor: &Executor, record: &Record, vm: &Vm) -> Result<Vm> {
     let root_storage = || vm.config.drive(vm.config.boot_disk()?)?.storage().map(str::to_owned);
     let storage = record.clone_storage().map(str::to_owned).or_else(root_storage);
     let scratch = Record {
-        node: Some(vm.node.clone()),
+        node: Some(vm.node.as_str().into()),
         clone: Some(CloneOptions { linked: false, storage }),
         ..scratch_record(record)
     };

@@ -97,6 +97,17 @@ fn provide_snippets(executor: &Executor, record: &mut Record, vm: &Vm) -> Result
 
 fn provide_iso(executor: &Executor, record: &mut Record, vm: &Vm, gone: Option<&str>) -> Result<String> {
     let files = files(executor.cluster, record, vm)?;
+    upload_unless_attached(executor, record, vm, &files, gone)
+}
+
+/// Gives the volume.
+pub(crate) fn upload_unless_attached(
+    executor: &Executor,
+    record: &mut Record,
+    vm: &Vm,
+    files: &Files,
+    gone: Option<&str>,
+) -> Result<String> {
     let storage = executor.cluster.seed_storage(record, &vm.node)?;
     let upload = UploadSeed { vm, storage: &storage.id, iso: &files.iso()?, content_hash: &files.hash() };
     let wanted = upload.likely_volume(record);
@@ -107,7 +118,7 @@ fn provide_iso(executor: &Executor, record: &mut Record, vm: &Vm, gone: Option<&
     }
 }
 
-fn files(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Files> {
+pub(crate) fn files(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Files> {
     let inherited = cluster.inherited(record, vm)?;
     let notes = inheritance::notes(record, vm, &inherited);
     record.status.add_notes(notes);
@@ -116,7 +127,7 @@ fn files(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Files> {
     Ok(Files::new(&pvepipe_seed::inherit(record, &inherited)?, &macs)?)
 }
 
-fn native_drives(vm: &Vm) -> Vec<Drive> {
+pub(crate) fn native_drives(vm: &Vm) -> Vec<Drive> {
     vm.config.drives().into_iter().map(|(_, drive)| drive).filter(Drive::is_native_seed).collect()
 }
 
@@ -125,7 +136,7 @@ fn note_attached_seed(cluster: &Cluster, record: &mut Record, vm: &Vm, gone: Opt
     if gone == Some(&volume) {
         let reason = format!("{volume} is attached but missing, so the VM cannot start");
         let hint = "take it out with `pve-seed eject`: the guest no longer needs it";
-        record.status.add_note(Difference::new("seed", reason, Remedy::Replace).hint(hint));
+        record.status.add_note(Difference::new("seed", reason, Remedy::ByHand).hint(hint));
     }
     let tie = seed::tie_note(record, vm, &*cluster.storages(&vm.node)?);
     record.status.add_notes(tie);

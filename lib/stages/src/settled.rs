@@ -11,7 +11,8 @@ fn this_run() -> Option<String> {
     env::var("PVEPIPE_RUN").ok().filter(|run| !run.is_empty())
 }
 
-fn hash(record: &Record) -> String {
+/// Of all that a record says, without its status.
+pub fn hash(record: &Record) -> String {
     let fields = Record { status: Status::default(), ..record.clone() };
     short_hash(serde_json::json!(fields).to_string())
 }

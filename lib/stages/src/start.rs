@@ -33,7 +33,11 @@ impl Stage for StartStage {
             return Ok(());
         }
         if self.first_boot_only && own_mark(record, &vm)?.phase == Phase::Done {
-            return note_if_stopped(executor.cluster, record, &vm);
+            return note_other_power(executor.cluster, record, &vm);
+        }
+        if self.first_boot_only && !record.is_to_run() && executor.cluster.power(&mut vm)? == Power::Stopped {
+            status::update(record, &vm);
+            return Ok(());
         }
         // If an earlier stage saw this very VM, records that arrive together can share one search for twins.
         let made =
@@ -42,18 +46,20 @@ impl Stage for StartStage {
     }
 }
 
-fn note_if_stopped(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<()> {
+fn note_other_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<()> {
     if status::is_left_to_a_roll(record, vm) {
         return Ok(());
     }
     // Only a note rests on this, so what an earlier stage saw will do, unless that was before the first start.
-    if record.status.power != Some(Power::Running) {
+    if record.status.power != Some(Power::Running) || !record.is_to_run() {
         record.status.power = cluster.survey(Age::fresh())?.guests.get(&vm.vmid).and_then(|guest| guest.power);
     }
-    if record.status.power == Some(Power::Stopped) {
-        let remedy = Remedy::Start { stack: record.stack().into(), name: record.label() };
-        record.status.add_note(Difference::new("power", "is stopped, and is left so: somebody stopped it", remedy));
-    }
+    let reason = match (record.status.power, record.is_to_run()) {
+        (Some(Power::Stopped), true) => "is stopped, and is left so: somebody stopped it",
+        (Some(Power::Running), false) => "is running, and is left so",
+        _ => return Ok(()),
+    };
+    record.status.add_note(Difference::new("power", reason, Remedy::Sync));
     Ok(())
 }
 

@@ -7,7 +7,7 @@ front() {
   [[ ! $verb =~ ^(records|plan|apply|replace)$ ]] || advice=("${verbosity[@]}")
   need_tools qfence-peers ci-render
   stage peers qfence-peers "${advice[@]}" |
-    stage vms jq -c -f "$flows/_qfence/vms.jq" |
+    stage vms jq -c -L "$flows" -f "$flows/_qfence/vms.jq" |
     stage render ci-render "${verbosity[@]}"
 }
 
@@ -15,7 +15,7 @@ front() {
 qfence_outputs() {
   local entries
   entries=$(qfence-peers -q) || return
-  { emit "$entries" | jq -s . && emit "$entries" | jq -f "$flows/_qfence/vms.jq" | jq -s .; } |
+  { emit "$entries" | jq -s . && emit "$entries" | jq -L "$flows" -f "$flows/_qfence/vms.jq" | jq -s .; } |
     jq -s -L "$flows" -f "$flows/_qfence/outputs.jq" | jq "$1"
 }
 
@@ -23,6 +23,11 @@ qfence_outputs() {
 all_voters() {
   ((${#targets[@]} == 0)) || die "$verb is for all voters, and does not take -target"
   variables | qfence-peers -q | jq -c -f "$flows/_qfence/voters.jq"
+}
+
+# Every voter in the peer list counts as named, whichever run made it.
+named_elsewhere() {
+  variables | qfence-peers -q | jq -r .name
 }
 
 # on_guests RECORDS STEP ARGUMENT...: the user's stdin is the step's descriptor 3.

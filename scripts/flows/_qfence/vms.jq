@@ -1,4 +1,6 @@
 # An entry of qfence-peers becomes a record. Defaults are left out, so that all three flows say the same.
+include "_common/records";
+
 def given: with_entries(select(.value | IN(null, false, "", [], {}) | not));
 
 select(.create)
@@ -36,5 +38,5 @@ select(.create)
         install_script: $v.install_script
       } | given)
     } | given)
-  }
+  } + (.name as $name | $v | sync_fields($name))
 | given

@@ -1,4 +1,5 @@
 # One record for each node. It names no description and no agent, so that an adopted VM keeps its own.
+include "_common/problems";
 include "_common/records";
 include "_k3s/nodes";
 
@@ -18,9 +19,10 @@ def seed:
   elif .seed_datastore or .keep_seed then {storage: .seed_datastore, keep: (.keep_seed // null)}
   else null end;
 
-nodes
-| node_record * {
-    node: .proxmox_node, image: image, cpu: .cpu_type, on_boot: true,
+refuse(rename_problems(node_names))
+| nodes
+| node_record * sync_fields(.name) * {
+    node: .proxmox_node, pci, image: image, cpu: .cpu_type, on_boot: true,
     tags: (["k3s", .stack] | unique),
     options: {ostype: "l26", serial0: "socket"},
     disks: [
@@ -30,6 +32,7 @@ nodes
       (select(.etcd_disk_gib > 0) | etcd_disk)
     ],
     boot_order: ["virtio0"],
+    nics: ([node_record.nics[0] + {vlan}] + .extra_nics),
     cloud_init: {seed: seed}
   }
 | without_nulls

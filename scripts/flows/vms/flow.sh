@@ -11,7 +11,7 @@ read_records() {
 front() {
   # These verbs make no seed, so user-data that could not go into one must not stop them.
   local lenient=
-  [[ $verb != destroy && $verb != restart ]] || lenient=1
+  [[ ! $verb =~ ^(destroy|restart|prune|snapshot|rollback|ssh)$ ]] || lenient=1
   need_tools ci-render
   read_records | stage render ci-render ${lenient:+--skip-other-formats} "${verbosity[@]}"
 }

@@ -25,14 +25,28 @@ fn seed_prefix(record: &Record) -> String {
     format!("{SEED_PREFIX}{}_{}_", record.stack(), record.label())
 }
 
-/// Whether a volume is a seed or a snippet of this record's VM.
-pub fn is_seed_of(record: &Record, volume: &str) -> bool {
-    file_name(volume).starts_with(&seed_prefix(record))
+/// The VM that a seed or a snippet was made for, going by its name.
+pub struct SeedOwner<'a> {
+    pub stack: &'a str,
+    pub name: &'a str,
+    pub vmid: u32,
 }
 
-/// Whether it was made for this very VM, and not for a twin.
+pub fn seed_owner(volume: &str) -> Option<SeedOwner<'_>> {
+    let mut parts = file_name(volume).strip_prefix(SEED_PREFIX)?.split('_');
+    Some(SeedOwner { stack: parts.next()?, name: parts.next()?, vmid: parts.next()?.parse().ok()? })
+}
+
+/// Whether a volume is a seed or a snippet of this record's VM, or of an earlier VM of that name.
+pub fn is_seed_of(record: &Record, volume: &str) -> bool {
+    let is_by_name =
+        seed_owner(volume).is_some_and(|owner| owner.stack == record.stack() && record.goes_by(owner.name));
+    is_by_name || record.status.vmid.is_some_and(|vmid| is_seed_for(record, vmid, volume))
+}
+
+/// Whether it was made for this very VM, and not for a twin. The VM may have been renamed since.
 pub fn is_seed_for(record: &Record, vmid: u32, volume: &str) -> bool {
-    file_name(volume).starts_with(&format!("{}{vmid}_", seed_prefix(record)))
+    seed_owner(volume).is_some_and(|owner| owner.stack == record.stack() && owner.vmid == vmid)
 }
 
 pub fn seed(record: &Record, vmid: u32, content_hash: &str, size: usize, nonce: u32) -> String {
@@ -63,4 +77,13 @@ pub fn own_copy_in(image: &Image, volume: &str) -> Option<Image> {
     let is_hash = |hash: &&str| hash.len() == 12 && hash.chars().all(|c| c.is_ascii_hexdigit());
     let copy = image.own_copy(rest.split('.').next().filter(is_hash)?);
     is_image(&copy, volume, None).then_some(copy)
+}
+
+/// The stem of the image that a file is a copy of, and whether its name shows that pvepipe put it there.
+pub fn image_stem(volume: &str) -> (&str, bool) {
+    let name = file_name(volume);
+    match name.split_once(".pvepipe-") {
+        Some((stem, _)) => (stem, true),
+        None => (name.rsplit_once('.').map_or(name, |(stem, _)| stem), false),
+    }
 }

@@ -1,17 +1,25 @@
 //! The mark: the one line of a VM's description that makes it ours. docs/formats.md specifies it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use pvepipe_record::{Code, Failure, Phase, Record, Slot};
+use pvepipe_record::{Code, Failure, Item, Parts, Phase, Record, Slot, Verb};
 
+use super::mark_fields::{list, pairs, parse_pairs};
 use super::{Drive, Holder, Retired, volume_hash};
 
 const PREFIX: &str = "pvepipe:";
 const VERSION: &str = "1";
 
 const PHASES: [(Phase, &str); 3] = [(Phase::New, "new"), (Phase::Starting, "starting"), (Phase::Done, "done")];
-const KINDS: [(RollKind, &str); 2] = [(RollKind::Replace, "replace"), (RollKind::Restart, "restart")];
+const KINDS: [(RollKind, &str); 4] = [
+    (RollKind::Replace, "replace"),
+    (RollKind::Restart, "restart"),
+    (RollKind::Sync, "sync"),
+    (RollKind::Upgrade, "upgrade"),
+];
+/// How many of a VM's earlier origins its mark keeps.
+const EARLIER_ROOTS: usize = 4;
 const STEPS: [(RollStep, &str); 5] = [
     (RollStep::Queued, "queued"),
     (RollStep::Draining, "draining"),
@@ -35,6 +43,28 @@ pub struct Mark {
     pub from: Option<String>,
     /// A hash of the first-boot content that was delivered.
     pub seed: Option<String>,
+    /// The same part by part, as the guest has it now. Empty in a mark from an earlier release.
+    pub parts: Parts,
+    /// The login user that the record named. A seed of ours leaves no other trace of it in Proxmox.
+    pub user: Option<String>,
+    /// The ids of the SSH keys that we have given the guest.
+    pub keys: BTreeSet<String>,
+    /// What we have added to the VM, and `sync` may take off again.
+    pub wrote: BTreeSet<Item>,
+    /// The name that a renamed VM first booted with.
+    pub first_name: Option<String>,
+    /// The instance-id that the guest has from Proxmox's own drive, noted before a step that could change it.
+    pub instance_id: Option<String>,
+    /// The drive that `sync` has emptied, and owes a seed.
+    pub reseed: Option<Slot>,
+    /// The volumes that `sync` has left detached, for `prune`.
+    pub left: Vec<Retired>,
+    /// The node that `sync` is migrating the VM to. That gives out the volumes' names anew.
+    pub moving: Option<String>,
+    /// Meanwhile, for each `unusedN` that holds one of `left`, the slot that it came from.
+    pub carried: BTreeMap<String, Slot>,
+    /// The values that `root` had before, by which `prune` knows an image for ours.
+    pub earlier: Vec<String>,
     /// The cloud-init settings that came from the record, and so go again when it drops them.
     pub told: Vec<String>,
     /// A hash of the volume that each slot had when pvepipe last saw it in order.
@@ -72,6 +102,24 @@ pub struct Roll {
 pub enum RollKind {
     Replace,
     Restart,
+    Sync,
+    Upgrade,
+}
+
+impl RollKind {
+    pub fn verb(self) -> Verb {
+        match self {
+            Self::Replace => Verb::Replace,
+            Self::Restart => Verb::Restart,
+            Self::Sync => Verb::Sync,
+            Self::Upgrade => Verb::Upgrade,
+        }
+    }
+
+    /// Whether its command leaves the VM running throughout.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Sync | Self::Upgrade)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,6 +176,17 @@ impl Mark {
             root: None,
             from: None,
             seed: None,
+            parts: Parts::new(),
+            user: None,
+            keys: BTreeSet::new(),
+            wrote: BTreeSet::new(),
+            first_name: None,
+            instance_id: None,
+            reseed: None,
+            left: Vec::new(),
+            moving: None,
+            carried: BTreeMap::new(),
+            earlier: Vec::new(),
             told: Vec::new(),
             disks: BTreeMap::new(),
             hold: Vec::new(),
@@ -147,7 +206,17 @@ impl Mark {
     }
 
     pub(crate) fn set_origin(&mut self, record: &Record) {
+        // Only an image has a source.
+        if self.from.is_some() && self.root != record.root_hash() {
+            self.earlier.splice(..0, self.root.clone());
+            self.earlier.truncate(EARLIER_ROOTS);
+        }
         (self.root, self.from) = (record.root_hash(), record.image_source_hash());
+    }
+
+    /// What `sync` noted of this volume when it left it.
+    pub fn leaving_of(&self, drive: &Drive) -> Option<&Retired> {
+        self.left.iter().find(|left| left.volume_hash == volume_hash(drive.volume()))
     }
 
     /// Whether this switch will be turned on after the first start.
@@ -200,12 +269,8 @@ impl Mark {
         let pairs = words.map(|field| field.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())));
         let mut fields: BTreeMap<_, _> = pairs.collect::<Option<_>>()?;
         let mut take = |key: &str| fields.remove(key);
-        let list = |text: Option<String>| -> Vec<_> {
+        let split = |text: Option<String>| -> Vec<_> {
             text.iter().flat_map(|text| text.split(',')).map(str::to_owned).collect()
-        };
-        let disk = |text: &String| {
-            let (slot, hash) = text.split_once(':')?;
-            Some((slot.parse().ok()?, hash.to_owned()))
         };
         let roll = |text: String| {
             let (kind, step) = text.split_once(':')?;
@@ -220,16 +285,27 @@ impl Mark {
             root: take("root"),
             from: take("from"),
             seed: take("seed"),
-            told: list(take("told")),
-            disks: list(take("disks")).iter().map(disk).collect::<Option<_>>()?,
-            hold: list(take("hold")),
+            told: split(take("told")),
+            disks: parse_pairs(&split(take("disks")))?,
+            parts: parse_pairs(&split(take("parts")))?,
+            keys: split(take("keys")).into_iter().collect(),
+            wrote: split(take("wrote")).iter().filter_map(|item| item.parse().ok()).collect(),
+            user: take("user"),
+            first_name: take("first"),
+            instance_id: take("iid"),
+            reseed: take("reseed").map_or(Some(None), |slot| slot.parse().ok().map(Some))?,
+            left: split(take("left")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
+            moving: take("moving"),
+            carried: parse_pairs(&split(take("carried")))?,
+            earlier: split(take("earlier")),
+            hold: split(take("hold")),
             rebuilds: take("rebuilds").map_or(Some(0), |count| count.parse().ok())?,
             roll: take("roll").map_or(Some(None), |text| roll(text).map(Some))?,
             holder: take("holder").map_or(Some(None), |text| Holder::parse(&text).map(Some))?,
-            old: list(take("old")),
-            retired: list(take("retired")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
+            old: split(take("old")),
+            retired: split(take("retired")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
             size: take("size").map_or(Some(None), |bytes| bytes.parse().ok().map(Some))?,
-            kept: list(take("kept")),
+            kept: split(take("kept")),
             untagged: take("untagged").is_some(),
             spare: take("spare").is_some(),
             others: fields,
@@ -249,22 +325,30 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { stack, name, vmid, .. } = self;
         write!(f, "{PREFIX}{VERSION} stack={stack} name={name} vmid={vmid} phase={}", word(&PHASES, self.phase))?;
-        let list = |items: &[String]| Some(items.join(",")).filter(|list| !list.is_empty());
-        let disks: Vec<_> = self.disks.iter().map(|(slot, hash)| format!("{slot}:{hash}")).collect();
-        let retired: Vec<_> = self.retired.iter().map(Retired::to_string).collect();
         let optional = [
             ("disk", self.disk.map(|slot| slot.to_string())),
             ("root", self.root.clone()),
             ("from", self.from.clone()),
             ("seed", self.seed.clone()),
             ("told", list(&self.told)),
-            ("disks", list(&disks)),
+            ("disks", pairs(&self.disks)),
+            ("parts", pairs(&self.parts)),
+            ("user", self.user.clone()),
+            ("keys", list(&self.keys)),
+            ("wrote", list(&self.wrote)),
+            ("first", self.first_name.clone()),
+            ("iid", self.instance_id.clone()),
+            ("reseed", self.reseed.map(|slot| slot.to_string())),
+            ("left", list(&self.left)),
+            ("moving", self.moving.clone()),
+            ("carried", pairs(&self.carried)),
+            ("earlier", list(&self.earlier)),
             ("hold", list(&self.hold)),
             ("rebuilds", (self.rebuilds > 0).then(|| self.rebuilds.to_string())),
             ("roll", self.roll.map(|roll| format!("{}:{}", roll.kind, word(&STEPS, roll.step)))),
             ("holder", self.holder.as_ref().map(Holder::to_string)),
             ("old", list(&self.old)),
-            ("retired", list(&retired)),
+            ("retired", list(&self.retired)),
             ("size", self.size.map(|bytes| bytes.to_string())),
             ("kept", list(&self.kept)),
             ("untagged", self.untagged.then(|| "1".into())),

@@ -1,12 +1,33 @@
 //! The fields of a mark that have parts of their own. docs/formats.md specifies them.
 
-use std::fmt;
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
 
 use pvepipe_record::{Slot, short_hash};
 
 /// It only has to tell one VM's volumes apart, and a description is short of room.
 pub fn volume_hash(volume: &str) -> String {
     short_hash(volume)[..6].into()
+}
+
+/// `A,B`, or `None` for a field that is left out.
+pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    Some(items.join(",")).filter(|list| !list.is_empty())
+}
+
+/// `KEY:VALUE,KEY:VALUE`.
+pub(super) fn pairs(map: &BTreeMap<impl Display, impl Display>) -> Option<String> {
+    list(map.iter().map(|(key, value)| format!("{key}:{value}")))
+}
+
+pub(super) fn parse_pairs<Key: FromStr + Ord, Value: FromStr>(pairs: &[String]) -> Option<BTreeMap<Key, Value>> {
+    let parse = |pair: &String| {
+        let (key, value) = pair.split_once(':')?;
+        Some((key.parse().ok()?, value.parse().ok()?))
+    };
+    pairs.iter().map(parse).collect()
 }
 
 /// The run that is rolling a VM.
@@ -34,7 +55,7 @@ impl fmt::Display for Holder {
     }
 }
 
-/// A volume that `replace` is retiring.
+/// A volume that `replace` is retiring, or that `sync` has left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retired {
     pub volume_hash: String,
@@ -45,6 +66,10 @@ pub struct Retired {
 }
 
 impl Retired {
+    pub fn new(volume: &str, slot: Slot, stamps: &BTreeMap<String, String>) -> Self {
+        Self { volume_hash: volume_hash(volume), slot, stamp: stamps.get(volume).cloned() }
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split(':');
         Some(Self {

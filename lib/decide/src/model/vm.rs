@@ -33,7 +33,7 @@ impl Vm {
 
     /// Its mark, if that says that it is this record's VM.
     pub fn mark_for(&self, record: &Record) -> Option<Mark> {
-        self.mark().ok()?.filter(|mark| mark.stack == record.stack() && Some(&mark.name) == record.name.as_ref())
+        self.mark().ok()?.filter(|mark| mark.stack == record.stack() && record.goes_by(&mark.name))
     }
 
     /// Its disks, without the volumes of other VMs and the host's devices.

@@ -3,7 +3,7 @@
 //! A volume is known by its serial, else by its size where two have plainly changed places, else by the mark's memory of
 //! its name. That comes last, as a restore or a move gives the names out anew.
 
-use pvepipe_record::{Code, Failure, Note, Phase, Slot};
+use pvepipe_record::{Code, Failure, Note, Phase, Slot, Verb};
 
 use crate::model::{Drive, GIB, Mark, Vm};
 
@@ -26,7 +26,7 @@ pub struct Astray {
 impl Astray {
     pub fn note(&self) -> Note {
         let message = format!("{}, so it is left as it is", self.message);
-        Note::new(self.slot, message).hint(&self.hint).code(Note::DISK_ASTRAY)
+        Note::new(self.slot, message).hint(&self.hint).code(Note::DISK_ASTRAY).verb(Verb::Edit)
     }
 
     pub fn failure(&self) -> Failure {
@@ -79,6 +79,8 @@ impl Search<'_> {
         let (vm, mark, slot) = (self.vm, self.mark, disk.slot);
         let may_be_it = |drive: &Drive| match mark.remembered_slot(drive) {
             Some(remembered) => remembered == slot,
+            // A volume that `sync` took off is this disk's again, if its slot has come back into the record.
+            None if mark.leaving_of(drive).is_some() => mark.leaving_of(drive).is_some_and(|left| left.slot == slot),
             // Without a memory, a disk that is new to the record looks the same as one that was detached.
             None if mark.disks.is_empty() => disk.storage.is_none() || disk.storage.as_deref() == drive.storage(),
             None => mark.disks.contains_key(&slot),

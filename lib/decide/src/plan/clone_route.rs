@@ -70,11 +70,11 @@ fn check_linkable(template: &Vm, here: &Storages) -> Result<(), Failure> {
 }
 
 /// The `targetstorage` for migrating a new VM, where its clone was made on a stopover.
-pub fn storage_map(record: &Record, vm: &Vm, here: &Storages) -> Option<String> {
+pub fn storage_map(record: &Record, vm: &Vm, here: &Storages) -> Option<(String, String)> {
     let wanted = record.clone_storage()?;
     let boot_disk = vm.config.drive(vm.config.boot_disk()?)?;
     let stopover = boot_disk.storage().filter(|id| *id != wanted && !here.is_shared(id))?;
-    Some(format!("{stopover}:{wanted}"))
+    Some((stopover.into(), wanted.into()))
 }
 
 /// A node that crashed during a clone leaves, once unlocked, a VM with our mark and some of its disks.

@@ -1,6 +1,6 @@
 //! A way in which a VM differs from its record, and which `apply` leaves alone.
 
-use pvepipe_record::{Effect, Note, Record, Slot};
+use pvepipe_record::{Change, Effect, Note, Record, Verb};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
@@ -19,23 +19,12 @@ pub struct Difference {
 pub enum Remedy {
     Restart,
     RestartThenApply,
+    Sync,
+    /// A `replace` would end it too, and takes the VM for it, but loses more than this verb does.
+    InPlace(Verb),
     Replace,
     /// `replace` does not take the VM for this difference, unless it is told to.
     ReplaceByName(String),
-    Start {
-        stack: String,
-        name: String,
-    },
-    MoveDisk {
-        node: String,
-        vmid: u32,
-        slot: Slot,
-        storage: String,
-    },
-    JoinPool {
-        vmid: u32,
-        pool: String,
-    },
     /// The record should follow the disk, which is never shrunk.
     RaiseRecordSize {
         gib: u64,
@@ -47,6 +36,11 @@ pub enum Remedy {
 impl Difference {
     pub fn new(setting: impl ToString, reason: impl Into<String>, remedy: Remedy) -> Self {
         Self { setting: setting.to_string(), have: None, want: None, remedy, reason: reason.into(), hint: None }
+    }
+
+    /// What `sync` would end with this change.
+    pub fn for_sync(change: Change, reason: &str) -> Self {
+        Self { have: change.before, want: change.after, ..Self::new(change.setting, reason, Remedy::Sync) }
     }
 
     pub fn values(self, have: Option<&str>, want: impl ToString) -> Self {
@@ -63,22 +57,29 @@ impl Remedy {
         Self::ReplaceByName(record.label())
     }
 
+    fn verb(&self) -> Verb {
+        match self {
+            Self::Restart | Self::RestartThenApply => Verb::Restart,
+            Self::Sync => Verb::Sync,
+            Self::InPlace(verb) => *verb,
+            Self::Replace | Self::ReplaceByName(_) => Verb::Replace,
+            Self::RaiseRecordSize { .. } | Self::ByHand => Verb::Edit,
+        }
+    }
+
     fn effect(&self) -> Option<Effect> {
         match self {
             Self::Restart => Some(Effect::Restart),
-            Self::Replace | Self::ReplaceByName(_) => Some(Effect::Replace),
+            Self::InPlace(_) | Self::Replace | Self::ReplaceByName(_) => Some(Effect::Replace),
             _ => None,
         }
     }
 
     fn hint(&self) -> Option<String> {
         Some(match self {
-            Self::Restart | Self::Replace | Self::ByHand => return None,
+            Self::Restart | Self::Sync | Self::InPlace(_) | Self::Replace | Self::ByHand => return None,
             Self::RestartThenApply => "restart, then apply again".into(),
             Self::ReplaceByName(name) => format!("replace -target {name}"),
-            Self::Start { stack, name } => format!("pve-vm list --stack {stack} --name {name} | pve-vm start"),
-            Self::MoveDisk { node, vmid, slot, storage } => format!("on {node}: qm disk move {vmid} {slot} {storage}"),
-            Self::JoinPool { vmid, pool } => format!("pveum pool modify {pool} --vms {vmid} --allow-move 1"),
             Self::RaiseRecordSize { gib } => format!("set its size to {gib} GiB"),
         })
     }
@@ -91,6 +92,7 @@ impl From<Difference> for Note {
             message: reason,
             before: have,
             after: want,
+            verb: Some(remedy.verb()),
             effect: remedy.effect(),
             hint: hint.or_else(|| remedy.hint()),
             code: None,

@@ -12,13 +12,17 @@ const ROUNDING: u64 = 64 << 20;
 
 pub fn differences(record: &Record, vm: &Vm, placed: &Placed, unbooted: bool) -> Vec<Difference> {
     let Some(drive) = &placed.drive else {
-        return vec![Difference::new(placed.slot, "is empty, but the record has its root disk there", Remedy::Replace)];
+        return vec![Difference::new(
+            placed.slot,
+            "is empty, but the record has its root disk there",
+            Remedy::replace_by_name(record),
+        )];
     };
     let all = [
         effect::pending(vm, &placed.slot.to_string()),
         size(placed, drive),
         storage(record, vm, placed, drive),
-        serial(placed, drive),
+        serial(record, placed, drive),
         unmounted(record, placed).filter(|_| !unbooted),
     ];
     all.into_iter().flatten().collect()
@@ -37,21 +41,25 @@ fn size(placed: &Placed, drive: &Drive) -> Option<Difference> {
 }
 
 fn storage(record: &Record, vm: &Vm, placed: &Placed, drive: &Drive) -> Option<Difference> {
-    let of_clone = record.clone_storage().filter(|_| placed.is_root);
-    let wanted = placed.disk.storage.as_deref().or(of_clone).filter(|wanted| drive.storage() != Some(wanted))?;
-    let remedy = if placed.is_renewable() {
-        Remedy::replace_by_name(record)
-    } else {
-        Remedy::MoveDisk { node: vm.node.clone(), vmid: vm.vmid, slot: placed.slot, storage: wanted.into() }
+    let wanted = placed.other_storage(record)?;
+    let difference = match vm.is_template() {
+        true => {
+            Difference::new(placed.slot, "is on another storage, and a template's disk is never moved", Remedy::ByHand)
+                .hint(format!("give the record the storage {}", drive.storage()?))
+        }
+        false => Difference::new(placed.slot, "is on another storage, and is left there", Remedy::Sync),
     };
-    let difference = Difference::new(placed.slot, "is on another storage, and is never moved", remedy);
     Some(difference.values(drive.storage(), wanted))
 }
 
-fn serial(placed: &Placed, drive: &Drive) -> Option<Difference> {
+fn serial(record: &Record, placed: &Placed, drive: &Drive) -> Option<Difference> {
     let has = drive.0.get("serial");
     let wanted = placed.disk.serial.as_deref().filter(|wanted| has != Some(wanted))?;
-    let difference = Difference::new(placed.slot, "keeps its serial, by which the guest may know it", Remedy::Replace);
+    let difference = Difference::new(
+        placed.slot,
+        "keeps its serial, by which the guest may know it",
+        Remedy::replace_by_name(record),
+    );
     Some(difference.values(has, wanted))
 }
 

@@ -1,6 +1,6 @@
 //! Disks: import, attach, grow, set options; then the boot order. Nothing here shrinks, moves or removes a volume.
 
-use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Note, Record};
+use pvepipe_record::{Action, Bus, Change, Code, DiskFormat, Failure, Item, Note, Record, Verb};
 
 use super::placement::{self, Placed, foreign, placed};
 use super::{Step, Write, disk_notes, effect, origin, own_mark};
@@ -99,7 +99,9 @@ fn memory(record: &Record, vm: &Vm, mark: &Mark, disks: &[Placed], will_allocate
 pub fn foreign_notes(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Note>, Failure> {
     let note = |(what, placed): (String, Placed)| {
         let note = Note::new(placed.slot, format!("holds {what}, which is never changed or replaced"));
-        note.hint("for a disk of the VM's own, give the record's disk another `interface`").code(Note::FOREIGN_DISK)
+        note.hint("for a disk of the VM's own, give the record's disk another `interface`")
+            .code(Note::FOREIGN_DISK)
+            .verb(Verb::Edit)
     };
     Ok(foreign(record, vm, mark)?.into_iter().map(note).collect())
 }
@@ -147,11 +149,12 @@ fn import(record: &Record, vm: &Vm, mut mark: Mark, root: &Placed, source: Optio
 
 /// Allocates the blank disks that are missing.
 pub(crate) fn blanks(record: &Record, vm: &Vm) -> Result<Step, Failure> {
-    let mark = own_mark(record, vm)?;
+    let mut mark = own_mark(record, vm)?;
     let mut step = Step::default();
-    for placed in
-        placed(record, vm, &mark)?.iter().filter(|placed| !placed.is_root && placed.is_wanting(record, vm, &mark))
-    {
+    let mut wanting = placed(record, vm, &mark)?;
+    wanting.retain(|placed| !placed.is_root && placed.is_wanting(record, vm, &mark));
+    for placed in wanting {
+        mark.wrote.insert(Item::Disk(placed.slot));
         let as_before = || Some(placed.drive.as_ref()?.size()?.div_ceil(GIB));
         let gib = placed.disk.size_gib.map(u64::from).or_else(as_before).ok_or_else(|| placed.lacks("size_gib"))?;
         let (storage, line) = placed.allocation(record, gib)?;
@@ -159,6 +162,7 @@ pub(crate) fn blanks(record: &Record, vm: &Vm) -> Result<Step, Failure> {
         step.changes.push(placed.creation(format!("blank on {storage}, {gib}G")).effect(effect));
         step.set(placed.slot, line);
     }
+    step.set_mark(vm, &mark);
     Ok(step)
 }
 

@@ -25,7 +25,7 @@ impl Differences {
         let has = addresses(native::addressed_cards(vm).map(|(_, nic)| nic));
         let shares_an_address = wanted.iter().any(|address| has.contains(address));
         let firsts = has.first().zip(wanted.first()).filter(|_| !shares_an_address);
-        let other_node = record.node.as_ref().filter(|node| **node != vm.node);
+        let other_node = (!record.allows_node(&vm.node)).then(|| record.nodes().join(" or "));
         Self {
             vmid: record.vmid.filter(|vmid| *vmid != vm.vmid).map(|vmid| format!("is not VM {vmid}")),
             node: other_node.map(|node| format!("is on {}, not {node}", vm.node)),

@@ -12,7 +12,7 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
         let failure = Failure::new(Code::Unfinished, format!("VM {} is not ready for its first boot: {lack}", vm.vmid));
         Err(failure.hint(format!("pass the record through {stage} first")))
     };
-    if let Some(node) = record.node.as_ref().filter(|node| mark.phase == Phase::New && **node != vm.node) {
+    if let Some(node) = record.chosen_node().filter(|node| mark.phase == Phase::New && *node != vm.node) {
         return unready(format!("it is on {}, not {node}", vm.node), "pve-clone or `pve-vm ensure`");
     }
     check_origin(record, vm, mark)?;

@@ -3,7 +3,7 @@
 use pvepipe_record::{Change, Delivery, Nic, Record, setting_family};
 
 use super::{Step, native_keys};
-use crate::model::{Props, Vm, spelling};
+use crate::model::{Mark, Props, Vm, spelling};
 
 /// `ipconfigN` for each card with an address. Every delivery writes these, so that preflight and people can see them.
 pub fn addresses(record: &Record) -> impl Iterator<Item = (String, String)> {
@@ -127,9 +127,14 @@ pub fn has_drive(vm: &Vm) -> bool {
     vm.config.drives().iter().any(|(_, drive)| drive.is_native_seed())
 }
 
-/// Whether the VM's own cloud-init settings tell the guest what the record would.
-pub(crate) fn says_the_same(record: &Record, vm: &Vm) -> bool {
-    let alike = settings(record).iter().all(|(key, value)| same(key, vm.config.get(key), value));
+/// Whether the VM's own cloud-init settings are what the guest was told. They stay so when `sync` has pinned them.
+pub(crate) fn speaks_for(record: &Record, vm: &Vm, mark: &Mark) -> bool {
     // A record with addresses alone asks for no delivery in particular.
-    record.delivery() == Some(Delivery::Native) && (has_drive(vm) || record.cloud_init.is_none()) && alike
+    record.delivery() == Some(Delivery::Native)
+        && (has_drive(vm) || mark.instance_id.is_some() || record.cloud_init.is_none())
+}
+
+/// The record's settings that the VM has otherwise.
+pub(crate) fn unmet(record: &Record, vm: &Vm) -> Vec<(String, String)> {
+    settings(record).into_iter().filter(|(key, value)| !same(key, vm.config.get(key), value)).collect()
 }

@@ -25,6 +25,18 @@ pub enum Need {
         name: String,
         vlan: Option<String>,
     },
+    /// A card leaves this bridge, which takes the right to use it too.
+    FormerBridge {
+        name: String,
+        vlan: Option<String>,
+    },
+    /// A resource mapping of this kind, `pci` or `usb`, with a device on the node.
+    Mapping {
+        kind: &'static str,
+        name: String,
+    },
+    /// HA can start the VM on another node only if this volume is there too.
+    Recoverable(String),
     /// The VMDK in this slot is to grow, on this storage.
     GrowingVmdk(Slot, String),
     /// The VM is under this lock, which must end first.
@@ -104,6 +116,9 @@ pub fn of_write(vm: &Vm, write: &Write) -> Vec<Need> {
     match write {
         Write::Config(settings) => {
             for (key, value) in settings {
+                if let Some(Need::Bridge { name, vlan }) = vm.config.get(key).and_then(|line| bridge(key, line)) {
+                    needs.push(Need::FormerBridge { name, vlan });
+                }
                 needs.extend(match value {
                     Some(value) => of_setting(vm.vmid, key, value),
                     // Removing a drive takes the same privileges as adding it.
@@ -127,6 +142,7 @@ pub fn of_write(vm: &Vm, write: &Write) -> Vec<Need> {
 fn of_setting(vmid: u32, key: &str, value: &str) -> Vec<Need> {
     let mut needs = grants(vmid, key, value);
     needs.extend(bridge(key, value));
+    needs.extend(mapping(key, value));
     for drive in Write::Config([(key.into(), Some(value.into()))].into()).allocations() {
         // Proxmox ignores the size that is given for the firmware's own volumes.
         let gib = drive.allocates_gib().filter(|_| key.parse::<Slot>().is_ok()).unwrap_or(0);
@@ -145,6 +161,20 @@ fn bridge(key: &str, line: &str) -> Option<Need> {
     let card = Props::parse(line, "model");
     let name = card.get("bridge").filter(|_| setting_family(key) == "net")?;
     Some(Need::Bridge { name: name.into(), vlan: card.get("tag").map(str::to_owned) })
+}
+
+fn mapping(key: &str, line: &str) -> Option<Need> {
+    let kind = match setting_family(key) {
+        "hostpci" => "pci",
+        "usb" => "usb",
+        _ => return None,
+    };
+    Some(Need::Mapping { kind, name: Props::parse(line, "host").get("mapping")?.into() })
+}
+
+/// What a VM needs of the node that it migrates to.
+pub fn of_migration(vm: &Vm) -> Vec<Need> {
+    vm.config.iter().flat_map(|(key, line)| [bridge(key, line), mapping(key, line)]).flatten().collect()
 }
 
 fn disk_space(drive: &Drive, bytes: u64) -> Option<Need> {

@@ -1,12 +1,21 @@
-//! Network cards. A missing one is added. An existing one is changed only before a first boot, and keeps its MAC.
+//! Network cards. A missing one is added. An existing one is changed before a first boot or by `sync`, and keeps its MAC.
 
-use pvepipe_record::{Change, Nic, Record};
+use pvepipe_record::{Change, Item, Nic, Record};
 
 use super::difference::{Difference, Remedy};
 use super::{Step, effect};
-use crate::model::{Props, Vm, spelling};
+use crate::model::{Mark, Props, Vm, spelling};
 
-pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
+/// What may be done to the cards.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leave {
+    ToAdd,
+    /// The guest knows a card by its MAC, so that stays.
+    ToChangeLive,
+    ToAddAndChange,
+}
+
+pub fn plan(record: &Record, vm: &Vm, leave: Leave, mark: &mut Mark, step: &mut Step) {
     for (index, nic) in record.nics.iter().enumerate().filter(|(_, nic)| !nic.is_placeholder()) {
         let key = format!("net{index}");
         if vm.config.is_leaving(&key) {
@@ -15,12 +24,25 @@ pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
         }
         let mut card = read(vm, index);
         let is_missing = card.get("model").is_none();
+        if is_missing && leave == Leave::ToChangeLive {
+            continue;
+        }
         if is_missing {
             card.set("model", "virtio");
             card.set("bridge", Nic::DEFAULT_BRIDGE);
         }
         let mut differing = properties(nic);
         differing.retain(|(property, value)| !spelling::same(&format!("net.{property}"), card.get(property), value));
+        if !is_missing && leave != Leave::ToAddAndChange {
+            for (_, mac) in differing.extract_if(.., |(property, _)| *property == "macaddr") {
+                let difference = Difference::new(
+                    &key,
+                    "keeps its MAC, by which the guest knows it",
+                    Remedy::replace_by_name(record),
+                );
+                step.differences.push(difference.values(card.get("macaddr"), mac));
+            }
+        }
         let show = |card: &Props| {
             let shown =
                 differing.iter().map(|(property, _)| format!("{property}={}", card.get(property).unwrap_or("(none)")));
@@ -30,23 +52,25 @@ pub fn plan(record: &Record, vm: &Vm, may_change: bool, step: &mut Step) {
         differing.iter().for_each(|(property, value)| card.set(property, value));
         if is_missing {
             step.changes.push(Change::set(&key, None, &card).effect(effect::of_setting(vm, &key, "")));
-            step.set(key, card);
+            mark.wrote.insert(Item::Card(index));
         } else if differing.is_empty() {
             step.differences.extend(effect::pending(vm, &key));
-        } else if may_change {
-            step.changes.push(Change::set(&key, Some(&before), show(&card)));
-            step.set(key, card);
+            continue;
+        } else if leave == Leave::ToAdd {
+            let difference =
+                Difference::new(key, "is left as it is, since changing it would cut a live link", Remedy::Sync);
+            step.differences.push(difference.values(Some(&before), show(&card)));
+            continue;
         } else {
-            let reason = "is left as it is, since changing it would cut a live link";
-            let hint = format!("change it in Proxmox, or use replace -target {}", record.label());
-            let difference = Difference::new(key, reason, Remedy::replace_by_name(record));
-            step.differences.push(difference.values(Some(&before), show(&card)).hint(hint));
+            step.changes.push(Change::set(&key, Some(&before), show(&card)));
         }
+        mark.wrote.extend(differing.iter().any(|(property, _)| *property == "tag").then_some(Item::Vlan(index)));
+        step.set(key, card);
     }
 }
 
 /// The card's line, with model and MAC as properties of their own.
-fn read(vm: &Vm, index: usize) -> Props {
+pub(super) fn read(vm: &Vm, index: usize) -> Props {
     let mut card = Props::parse("", "model");
     if let Some((model, mac)) = vm.config.nic_identity(index) {
         card.set("model", &model);

@@ -1,9 +1,8 @@
 //! Whether a VM was built from what its record now says, and is where the record says.
 
-use pvepipe_record::Record;
+use pvepipe_record::{Note, Record};
 
 use super::difference::{Difference, Remedy};
-use super::native;
 use crate::model::{Mark, Vm};
 
 /// The image or template, for people.
@@ -22,13 +21,6 @@ pub fn root_differs(record: &Record, mark: &Mark) -> bool {
 /// Whether the image now comes from another URL or path.
 pub(crate) fn source_differs(record: &Record, mark: &Mark) -> bool {
     mark.from.is_some() && record.image_source_hash().is_some_and(|hash| Some(hash) != mark.from)
-}
-
-/// What a record leaves out is no difference, so one that Proxmox's own settings already bear out needs no hash.
-pub(crate) fn first_boot_differs(record: &Record, vm: &Vm, mark: &Mark) -> bool {
-    let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
-    let is_borne_out = native::says_the_same(record, vm) && !(has_password && mark.seed.is_some());
-    record.delivery().is_some() && !is_borne_out && mark.seed != Some(record.first_boot_hash())
 }
 
 fn built_otherwise(setting: &str, wanted: impl ToString) -> Difference {
@@ -60,16 +52,18 @@ pub fn rollback_difference(record: &Record, vm: &Vm) -> Option<Difference> {
     is_rolled_back.then(|| Difference::new(slot, reason, Remedy::replace_by_name(record)))
 }
 
-/// A VM that has booted is followed, never moved.
-pub fn place_differences(record: &Record, vm: &Vm) -> Vec<Difference> {
-    let mut differences = Vec::new();
-    if let Some(node) = record.node.as_ref().filter(|node| **node != vm.node) {
-        let difference = Difference::new("node", "the VM is on another node, and is left there", Remedy::ByHand);
-        differences.push(difference.values(Some(&vm.node), node));
-    }
-    if let Some(vmid) = record.vmid.filter(|vmid| *vmid != vm.vmid) {
-        let difference = Difference::new("vmid", "a VM keeps its VMID", Remedy::ByHand);
-        differences.push(difference.values(Some(&vm.vmid.to_string()), vmid));
-    }
-    differences
+/// `apply` follows a VM that has booted, and never moves it. Nor does `sync` move one that HA has placed.
+pub fn node_note(record: &Record, vm: &Vm, is_in_ha: bool) -> Option<Note> {
+    let wanted = record.nodes().join(" or ");
+    let note = match is_in_ha {
+        true => Note::new("node", "the VM is on another node, and is left where HA put it"),
+        false => Difference::new("node", "the VM is on another node, and is left there", Remedy::Sync).into(),
+    };
+    (!record.allows_node(&vm.node)).then(|| note.values(Some(&vm.node), wanted))
+}
+
+pub fn vmid_difference(record: &Record, vm: &Vm) -> Option<Difference> {
+    let wanted = record.vmid.filter(|vmid| *vmid != vm.vmid)?;
+    let difference = Difference::new("vmid", "a VM keeps its VMID", Remedy::ByHand);
+    Some(difference.values(Some(&vm.vmid.to_string()), wanted).hint(format!("give the record the `vmid` {}", vm.vmid)))
 }

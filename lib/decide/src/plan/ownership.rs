@@ -1,9 +1,9 @@
 //! What makes a VM ours, and keeps a new one quiet: the mark, the tags, and the switches that wait for the first start.
 
 use pvepipe_record::settings::held_switches;
-use pvepipe_record::{Action, Change, Code, Failure, Phase, Record};
+use pvepipe_record::{Action, Change, Code, Failure, Item, Phase, Record};
 
-use super::{Step, native, own_mark, placement};
+use super::{Step, drift, native, own_mark, placement};
 use crate::model::{Mark, Vm, stack_tag};
 
 /// `tag_refused` says that the datacenter's policy has just refused the tags.
@@ -17,7 +17,7 @@ pub fn step(record: &Record, vm: &Vm, tag_refused: bool) -> Result<Step, Failure
             hold(&mut mark, switch, true);
         }
     }
-    tags(record, vm, &mark, &mut step);
+    tags(record, vm, &mut mark, &mut step);
     step.set_mark(vm, &mark);
     Ok(step)
 }
@@ -41,10 +41,13 @@ pub fn adoption(record: &Record, found: &Vm, vm: &Vm, tag_refused: bool) -> Resu
     let mut mark = Mark { phase: Phase::Done, untagged: tag_refused, ..Mark::new(record, vm.vmid)? };
     mark.disk = placement::evident_root(record, vm);
     placement::remember(record, vm, &mut mark)?;
-    mark.seed = native::says_the_same(record, vm).then(|| record.first_boot_hash());
-    let mut step = Step::marking(vm, &mark);
+    if native::speaks_for(record, vm, &mark) && native::unmet(record, vm).is_empty() {
+        drift::note_delivery(record, &mut mark);
+    }
+    let mut step = Step::default();
     step.changes.push(Change::new(Action::Adopt, "mark").to(format!("stack {}", mark.stack)));
-    tags(record, vm, &mark, &mut step);
+    tags(record, vm, &mut mark, &mut step);
+    step.set_mark(vm, &mark);
     Ok(step)
 }
 
@@ -68,7 +71,7 @@ fn refuse_to_shrink(record: &Record, vm: &Vm) -> Result<(), Failure> {
 }
 
 /// Tags are only ever added, except that a new clone drops its template's stack tag.
-fn tags(record: &Record, vm: &Vm, mark: &Mark, step: &mut Step) {
+fn tags(record: &Record, vm: &Vm, mark: &mut Mark, step: &mut Step) {
     let index = stack_tag(&mark.stack);
     let asked = |tag: &str| tag == index || record.tags.iter().any(|asked| asked.eq_ignore_ascii_case(tag));
     let inherited = |tag: &str| vm.is_new(mark) && !mark.untagged && tag.starts_with(&stack_tag("")) && !asked(tag);
@@ -77,6 +80,7 @@ fn tags(record: &Record, vm: &Vm, mark: &Mark, step: &mut Step) {
     for tag in record.tags.iter().chain((!mark.untagged).then_some(&index)) {
         if !after.iter().any(|has| has.eq_ignore_ascii_case(tag)) {
             after.push(tag);
+            mark.wrote.extend((!tag.starts_with(&stack_tag(""))).then(|| Item::tag(tag)));
         }
     }
     if after != before {

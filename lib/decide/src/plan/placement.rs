@@ -132,6 +132,13 @@ impl Placed {
         self.drive.as_ref()?.foreign_to(vm.vmid)
     }
 
+    /// The storage that the record wants it on, if it is on another.
+    pub fn other_storage<'a>(&'a self, record: &'a Record) -> Option<&'a str> {
+        let has = self.drive.as_ref()?.storage();
+        let of_clone = record.clone_storage().filter(|_| self.is_root);
+        self.disk.storage.as_deref().or(of_clone).filter(|wanted| has != Some(wanted))
+    }
+
     /// Whether `replace` gives it a new volume.
     pub fn is_renewable(&self) -> bool {
         self.is_root || self.disk.wipe_on_replace

@@ -27,11 +27,12 @@ pub(super) fn retire(vm: &Vm, mark: &mut Mark, renewed: Vec<Placed>, stamps: &St
     // The name of a volume that somebody has removed will be given out again.
     mark.old.retain(|old| is_detached(vm, old));
     mark.kept.retain(|kept| is_detached(vm, kept));
+    mark.left.retain(|left| vm.config.unused().any(|(_, drive)| volume_hash(drive.volume()) == left.volume_hash));
     mark.retired = mark.old.iter().filter_map(|old| mark.retirement(old)).cloned().collect();
     for (slot, drive) in renewed.into_iter().filter_map(|placed| Some((placed.slot, placed.drive?))) {
         let volume = drive.volume();
         mark.old.push(volume.into());
-        mark.retired.push(Retired { volume_hash: volume_hash(volume), slot, stamp: stamps.get(volume).cloned() });
+        mark.retired.push(Retired::new(volume, slot, stamps));
     }
 }
 

@@ -1,10 +1,10 @@
-//! The marks that carry a `replace` or a `restart` from step to step, so that a rerun carries on where it stopped.
+//! The marks that carry a roll from step to step, so that a rerun carries on where it stopped.
 
-use pvepipe_record::{Code, Disk, Failure, Note, Phase, Record};
+use pvepipe_record::{Code, Disk, Failure, Note, Part, Phase, Record};
 
 use super::placement::{self, Placed, evident_root, foreign, placed};
 use super::retiring::{self, Stamps};
-use super::{Step, doubt, origin, own_mark};
+use super::{Step, doubt, drift, origin, own_mark};
 use crate::model::{GIB, Mark, Roll, RollKind, RollStep, Vm, show_size};
 
 /// Why the VM needs rolling, even though nobody named it.
@@ -14,12 +14,21 @@ pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<S
             Some(format!("to be built from {}", origin::name(record)))
         }
         RollKind::Replace => {
-            origin::first_boot_differs(record, vm, mark).then(|| "to boot from the record's cloud-init".into())
+            (!drift::of(record, vm, mark).is_empty()).then(|| "to boot from the record's cloud-init".into())
         }
         RollKind::Restart => {
             let pending: Vec<_> = vm.config.pending.keys().map(String::as_str).collect();
             (vm.is_running() && !pending.is_empty()).then(|| format!("to apply {}", pending.join(", ")))
         }
+        RollKind::Upgrade => {
+            let reference = &record.cloud_init.as_ref()?.qfence.as_ref()?.repo.reference;
+            let drift = drift::of(record, vm, mark);
+            // Without hashes for the parts, the ref may be what has changed.
+            let may_differ = drift.contains(&Part::Ref) || (mark.parts.is_empty() && drift.contains(&Part::Base));
+            may_differ.then(|| format!("to build {reference}"))
+        }
+        // That takes the cluster's word on storages and HA, so the stage itself is asked.
+        RollKind::Sync => None,
     }
 }
 
@@ -85,6 +94,9 @@ pub fn advance(record: &Record, vm: &Vm, kind: RollKind, step: Option<RollStep>)
     let mut mark = own_mark(record, vm)?;
     if kind == RollKind::Replace && step == Some(RollStep::Up) {
         placement::remember(record, vm, &mut mark)?;
+    }
+    if kind == RollKind::Upgrade && step == Some(RollStep::Up) {
+        drift::settle(record, vm, &mut mark, Part::Ref);
     }
     mark.roll = step.map(|step| Roll { kind, step });
     Ok(Step::marking(vm, &mark))

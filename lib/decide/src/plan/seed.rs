@@ -2,8 +2,7 @@
 
 use pvepipe_record::{Action, Bus, Change, CloudInit, Code, Delivery, Failure, FirstBoot, Note, Record, Slot};
 
-use super::difference::{Difference, Remedy};
-use super::{Step, native, native_keys, origin, own_mark};
+use super::{Step, drift, native, native_keys, own_mark, since_first_boot};
 use crate::model::{Drive, Mark, Props, Storage, Storages, Vm, file_names, storage_of};
 
 /// The last SCSI slot, out of the way of disks that are added later.
@@ -40,8 +39,9 @@ pub fn iso_storage<'a>(
 /// The seed of this record's own that is attached.
 pub fn attached(record: &Record, vm: &Vm) -> Option<(Slot, String)> {
     let mut drives = vm.config.drives().into_iter();
-    let (slot, drive) =
-        drives.find(|(_, drive)| drive.holds_iso() && file_names::is_seed_of(record, drive.volume()))?;
+    let is_own =
+        |volume: &str| file_names::is_seed_of(record, volume) || file_names::is_seed_for(record, vm.vmid, volume);
+    let (slot, drive) = drives.find(|(_, drive)| drive.holds_iso() && is_own(drive.volume()))?;
     Some((slot, drive.volume().into()))
 }
 
@@ -60,7 +60,7 @@ pub fn delivery(record: &Record, vm: &Vm) -> Option<Delivery> {
 pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     if !vm.awaits_first_boot(&mark, record) {
-        return Ok(Step { differences: since_first_boot(record, vm, &mark), ..Step::default() });
+        return Ok(Step { differences: since_first_boot::differences(record, vm, &mark), ..Step::default() });
     }
     let mut step = native::withdrawal(record, vm);
     let slot = drives(record, vm, medium, &mut step)?;
@@ -88,7 +88,9 @@ pub fn step(record: &Record, vm: &Vm, medium: &Medium) -> Result<Step, Failure> 
     }
     let seeded = step.outcome(vm);
     mark.told = native::keys(record).into_iter().filter(|key| seeded.config.get(key).is_some()).collect();
-    mark.seed = hash;
+    drift::note_delivery(record, &mut mark);
+    // A first boot gives the guest an identity of its own.
+    (mark.first_name, mark.instance_id, mark.reseed) = (None, None, None);
     step.set_mark(vm, &mark);
     if step.write.is_none() {
         keep_out_of_boot_order(record, vm, slot, &mut step);
@@ -187,40 +189,13 @@ fn free_slot(record: &Record, vm: &Vm, asked: Option<Slot>) -> Result<Slot, Fail
 }
 
 /// Proxmox appends every CD drive that it is sent to the boot order, even when the same call sets that order.
-fn keep_out_of_boot_order(record: &Record, vm: &Vm, slot: Slot, step: &mut Step) {
+pub(super) fn keep_out_of_boot_order(record: &Record, vm: &Vm, slot: Slot, step: &mut Step) {
     let (mut order, device) = (vm.config.boot_order(), slot.to_string());
     let is_ours = vm.config.drive(slot).is_some_and(|drive| !drive.is_native_seed());
     if is_ours && order.len() > 1 && order.last() == Some(&device) && !record.boot_order.contains(&device) {
         order.pop();
         step.set("boot", format!("order={}", order.join(";")));
     }
-}
-
-fn since_first_boot(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Difference> {
-    if !origin::first_boot_differs(record, vm, mark) {
-        return Vec::new();
-    }
-    let is_native = record.delivery() == Some(Delivery::Native);
-    let shown_in_config =
-        if is_native && native::has_drive(vm) { native::settings(record) } else { native::addresses(record).collect() };
-    let mut differences = Vec::new();
-    for (key, value) in shown_in_config.iter().filter(|(key, value)| !native::same(key, vm.config.get(key), value)) {
-        let has = vm.config.get(key).map(|value| native::show(key, value));
-        let difference = Difference::new(key, "is read only at a first boot", Remedy::Replace);
-        differences.push(difference.values(has.as_deref(), native::show(key, value)));
-    }
-    if mark.seed.is_none() && !is_native {
-        let reason = "the VM did not first boot from this record, and keeps its cloud-init identity";
-        let mut difference = Difference::new("seed", reason, Remedy::Replace);
-        if record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.k3s_baseline) {
-            difference = difference.hint(r#"if Ansible prepares your nodes, set baseline = "none""#);
-        }
-        differences.push(difference);
-    } else if differences.is_empty() {
-        let reason = "the first-boot content has changed since the VM first booted";
-        differences.push(Difference::new("seed", reason, Remedy::Replace));
-    }
-    differences
 }
 
 /// The note for a VM whose seed is on a storage that only its node has. It can then neither migrate, nor start where HA

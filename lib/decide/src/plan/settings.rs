@@ -1,25 +1,35 @@
 //! The VM's own settings: CPU, memory, description, options and network cards.
 
-use pvepipe_record::settings::is_held;
-use pvepipe_record::{Change, Failure, Record};
+use pvepipe_record::settings::{goes_with_its_option, is_held};
+use pvepipe_record::{Change, Failure, Item, Record};
 
-use super::difference::{Difference, Remedy};
-use super::{Step, effect, nics, own_mark, ownership};
+use super::nics::Leave;
+use super::sync::{rename, take_off};
+use super::{Step, effect, firmware, nics, own_mark, ownership};
 use crate::model::{Mark, STATE_DISKS, Vm, spelling, without_mark};
 
 pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     let mut step = Step::default();
     let mut mark = own_mark(record, vm)?;
-    for (key, value) in record.settings() {
-        if waits_in_the_mark(vm, &mark, key) {
-            plan_held_switch(&mut mark, key, &value, &mut step);
+    for (key, value) in record.settings().chain(firmware::state_disks(record, vm)?) {
+        let changes_before = step.changes.len();
+        if waits_in_the_mark(vm, &mark, &key) {
+            plan_held_switch(&mut mark, &key, &value, &mut step);
         } else {
-            plan_setting(vm, key, &value, &mut step);
+            plan_setting(vm, &key, &value, &mut step);
+        }
+        if step.changes.len() > changes_before && goes_with_its_option(&key) {
+            mark.wrote.insert(Item::Setting(key));
         }
     }
     let awaits_first_boot = vm.awaits_first_boot(&mark, record);
-    nics::plan(record, vm, awaits_first_boot, &mut step);
-    plan_name(record.name()?, vm, awaits_first_boot, &mut step);
+    nics::plan(record, vm, if awaits_first_boot { Leave::ToAddAndChange } else { Leave::ToAdd }, &mut mark, &mut step);
+    if awaits_first_boot {
+        plan_name(record.name()?, vm, &mut mark, &mut step);
+    } else {
+        step.differences.extend(rename::difference(record, vm, &mark));
+        step.differences.extend(take_off::differences(record, vm, &mark));
+    }
     plan_description(record, vm, &mark, &mut step);
     Ok(step)
 }
@@ -57,16 +67,11 @@ fn plan_setting(vm: &Vm, key: &str, value: &str, step: &mut Step) {
     }
 }
 
-fn plan_name(name: &str, vm: &Vm, awaits_first_boot: bool, step: &mut Step) {
-    if vm.name() == Some(name) {
-        return;
-    }
-    if awaits_first_boot {
+fn plan_name(name: &str, vm: &Vm, mark: &mut Mark, step: &mut Step) {
+    if vm.name() != Some(name) || mark.name != name {
         step.set("name", name);
         step.changes.push(Change::set("name", vm.name(), name));
-    } else {
-        let reason = "was changed in Proxmox; changing it back could make cloud-init run again";
-        step.differences.push(Difference::new("name", reason, Remedy::ByHand).values(vm.name(), name));
+        mark.name = name.into();
     }
 }
 

@@ -33,14 +33,10 @@ fn a_disk_is_added_grown_or_given_options() {
 
 #[test]
 fn a_disk_is_never_shrunk_moved_or_given_another_serial() {
-    let slot = "scsi1".parse().unwrap();
     for (disk, remedy) in [
         (json!({"interface": "scsi1", "size_gib": 20}), Remedy::RaiseRecordSize { gib: 40 }),
-        (
-            json!({"interface": "scsi1", "storage": "zfs"}),
-            Remedy::MoveDisk { node: "pve1".into(), vmid: 100, slot, storage: "zfs".into() },
-        ),
-        (json!({"interface": "scsi1", "storage": "zfs", "wipe_on_replace": true}), Remedy::ReplaceByName("web".into())),
+        (json!({"interface": "scsi1", "storage": "zfs"}), Remedy::Sync),
+        (json!({"interface": "scsi1", "storage": "zfs", "wipe_on_replace": true}), Remedy::Sync),
         (json!({"interface": "scsi1", "serial": "data"}), Remedy::Replace),
     ] {
         let planned = plan_disks(&with_disk(disk), &vm(BOOTED, &[ROOT, DATA])).unwrap();

@@ -29,8 +29,10 @@ fn a_vm_that_has_booted_is_followed_to_its_node_and_its_vmid() {
     for (fields, settings) in
         [(json!({"vmid": 100}), &[][..]), (json!({"node": "pve2", "vmid": 101}), &["node", "vmid"])]
     {
-        let differences = origin::place_differences(&record(fields), &vm(BOOTED, &[]));
-        assert_eq!(Vec::from_iter(differences.iter().map(|difference| &difference.setting)), settings);
+        let (record, vm) = (record(fields), vm(BOOTED, &[]));
+        let node = origin::node_note(&record, &vm, false).map(|_| "node");
+        let vmid = origin::vmid_difference(&record, &vm).map(|_| "vmid");
+        assert_eq!(Vec::from_iter(node.into_iter().chain(vmid)), settings);
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Setting {
     pub hotplug: Hotplug,
     /// It is a switch that stays off until the VM's first start.
     pub is_held: bool,
+    /// Without it the guest may not boot, or not be the same machine. So only `absent` takes it off.
+    pub is_vital: bool,
 }
 
 /// What a login must have to change a setting.
@@ -58,6 +60,7 @@ impl Setting {
             is_free_text: false,
             hotplug: Hotplug::Never,
             is_held: false,
+            is_vital: false,
         }
     }
 
@@ -79,6 +82,10 @@ impl Setting {
 
     pub(super) const fn hotplug(self, hotplug: Hotplug) -> Self {
         Self { hotplug, ..self }
+    }
+
+    pub(super) const fn vital(self) -> Self {
+        Self { is_vital: true, ..self }
     }
 
     pub(super) const fn held_until_first_start(self) -> Self {

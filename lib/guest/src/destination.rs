@@ -1,14 +1,18 @@
 //! Runs the system's ssh.
 
-use std::io::{self, Write};
-use std::process::{Command, Output, Stdio};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::process::{Command, Output};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use pvepipe_record::{Code, Failure, Record, names};
 
 /// One a line. The steps in shell read the same file.
-const OPTIONS: &str = include_str!("../../scripts/steps/ssh-options");
+const OPTIONS: &str = include_str!("../../../scripts/steps/ssh-options");
+
+/// A guest must not fill our memory.
+const MOST_OUTPUT: u64 = 4 << 20;
 
 pub struct Destination {
     host: String,
@@ -26,20 +30,24 @@ impl Destination {
                 .map_err(|rule| Failure::new(Code::InvalidRecord, format!("ssh_endpoint {rule}")))?,
             (None, Some(address)) => (address.to_string(), 22),
             (None, None) => {
-                return Err(Failure::new(Code::InvalidRecord, "cannot wait for a guest that has no static address")
-                    .hint(
-                        "give a DHCP guest an `ssh_endpoint`, such as its DNS name; or run the guest agent in it, and \
+                return Err(Failure::new(Code::InvalidRecord, "cannot reach a guest that has no static address").hint(
+                    "give a DHCP guest an `ssh_endpoint`, such as its DNS name; or run the guest agent in it, and \
                            set `options.agent`",
-                    ));
+                ));
             }
         };
-        let name = record.name()?.to_ascii_lowercase();
+        let name = record.status.first_name.as_deref().unwrap_or(record.name()?).to_ascii_lowercase();
         Ok(Self {
             host,
             port,
             user: record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.user.clone()),
             alias: record.status.instance.as_ref().map(|instance| format!("{name}.{instance}.pvepipe")),
         })
+    }
+
+    /// Where the record names no user.
+    pub fn or_user(self, user: Option<&str>) -> Self {
+        Self { user: self.user.or(user.map(str::to_owned)), ..self }
     }
 
     /// What the host key is filed under in known_hosts.
@@ -50,17 +58,24 @@ impl Destination {
 
     /// Runs a script in the guest. `None` if the deadline came first.
     pub fn run(&self, script: &str, deadline: Instant) -> io::Result<Option<Output>> {
+        self.run_with(&[], script, deadline)
+    }
+
+    /// The same, with `options` ahead of ours. Files stand in for pipes, so that no amount of text holds either side up.
+    pub(crate) fn run_with(&self, options: &[String], script: &str, deadline: Instant) -> io::Result<Option<Output>> {
+        let (mut input, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+        input.write_all(script.as_bytes())?;
+        input.rewind()?;
         let mut ssh = Command::new("ssh")
+            .args(options)
             .args(OPTIONS.lines())
             .args(self.alias.iter().map(|alias| format!("-oHostKeyAlias={alias}")))
             .args(self.user.iter().map(|user| format!("-l{user}")))
             .args([&format!("-p{}", self.port), "--", &self.host, "sh"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stdin(input)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
             .spawn()?;
-        // Script and answer each fit in a pipe. An ssh that has already given up says why on stderr.
-        let _ = ssh.stdin.take().map(|mut stdin| stdin.write_all(script.as_bytes()));
         while ssh.try_wait()?.is_none() {
             if Instant::now() >= deadline {
                 ssh.kill()?;
@@ -69,8 +84,15 @@ impl Destination {
             }
             thread::sleep(Duration::from_millis(50));
         }
-        ssh.wait_with_output().map(Some)
+        Ok(Some(Output { status: ssh.wait()?, stdout: contents(stdout)?, stderr: contents(stderr)? }))
     }
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 impl std::fmt::Display for Destination {

@@ -1,0 +1,36 @@
+//! The EFI disk and the TPM's state, which go on the root disk's storage.
+
+use pvepipe_record::{Code, Disk, Failure, Firmware, Record};
+
+use crate::model::Vm;
+
+/// Without Microsoft's keys, Secure Boot is off, and any system boots.
+const EFI_DISK: &str = "1,efitype=4m,pre-enrolled-keys=0";
+const TPM_STATE: &str = "1,version=v2.0";
+
+/// The settings that allocate those which the record asks for. `options` may give either in its own way.
+pub fn state_disks(record: &Record, vm: &Vm) -> Result<Vec<(String, String)>, Failure> {
+    let asked = [(record.firmware == Some(Firmware::Uefi), "efidisk0", EFI_DISK), (record.tpm, "tpmstate0", TPM_STATE)];
+    let mut settings = Vec::new();
+    for (_, key, request) in
+        asked.into_iter().filter(|(is_asked, key, _)| *is_asked && !record.options.contains_key(*key))
+    {
+        let line = match vm.config.get(key) {
+            Some(line) => line.to_owned(),
+            None => format!("{}:{request}", storage(record, vm, key)?),
+        };
+        settings.push((key.to_owned(), line));
+    }
+    Ok(settings)
+}
+
+fn storage(record: &Record, vm: &Vm, key: &str) -> Result<String, Failure> {
+    let of_record = record.image_disk().into_iter().chain(&record.disks).find_map(|disk: &Disk| disk.storage.clone());
+    let of_root = vm.config.boot_disk().and_then(|slot| vm.config.drive(slot)?.storage().map(str::to_owned));
+    // A blank VM may have its data disks before its root.
+    let storage = if record.template.is_some() { of_root.or(of_record) } else { of_record.or(of_root) };
+    storage.ok_or_else(|| {
+        Failure::new(Code::InvalidRecord, format!("the VM has no disk, so its {key} has no storage"))
+            .hint("give the record a disk with a `storage`")
+    })
+}

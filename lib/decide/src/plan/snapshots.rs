@@ -1,0 +1,91 @@
+//! What a snapshot means for a VM's mark, and for the verbs that free its volumes.
+//!
+//! A rollback keeps the VM's description, and so a mark that is newer than the disks. So a snapshot of ours has a copy of
+//! the mark in its own description.
+
+use pvepipe_record::{Code, Failure, Note, Record, names};
+
+use super::retiring::Outgoing;
+use super::{Step, own_mark};
+use crate::model::{Mark, Snapshot, Storages, Vm, storage_of};
+
+pub fn check_name(name: &str) -> names::Verdict {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let is_reserved = ["current", "pending"].iter().any(|word| name.eq_ignore_ascii_case(word));
+    names::holds(
+        is_plain
+            && (2..=40).contains(&name.len())
+            && name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !is_reserved,
+        "is no snapshot name: use 2 to 40 letters, digits, - and _, starting with a letter, and not `current` or `pending`",
+    )
+}
+
+/// Refuses a disk that no release of Proxmox can take a snapshot of.
+pub fn check_storages(vm: &Vm, storages: &Storages) -> Result<(), Failure> {
+    for (slot, drive) in vm.config.disks() {
+        let is_qcow2 = drive.volume().ends_with(".qcow2");
+        let storage = storages.get(storage_of(drive.volume()));
+        if !is_qcow2 && storage.is_some_and(|storage| storage.keeps_formats() || storage.kind == "lvm") {
+            let message = format!("{slot} of VM {} is {}, which cannot have snapshots", vm.vmid, drive.volume());
+            return Err(
+                Failure::new(Code::Unsupported, message).hint("move it to LVM-thin, ZFS or Ceph, or to a qcow2 file")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// ZFS goes back only to a volume's latest snapshot, and says so after the VM has been stopped.
+pub fn check_rollback(wanted: &Snapshot, all: &[Snapshot], storages: &Storages) -> Result<(), Failure> {
+    let is_on_zfs =
+        |volume: &str| storages.get(storage_of(volume)).is_some_and(|storage| storage.kind.starts_with("zfs"));
+    let later = all.iter().skip_while(|snapshot| snapshot.name != wanted.name).skip(1);
+    for snapshot in later {
+        if wanted.config.disks().any(|(_, drive)| is_on_zfs(drive.volume()) && snapshot.holds(drive.volume())) {
+            let message = format!("ZFS cannot go back to {} past the later snapshot {}", wanted.name, snapshot.name);
+            return Err(Failure::new(Code::Refused, message).hint(format!("snapshot -delete {} first", snapshot.name)));
+        }
+    }
+    Ok(())
+}
+
+/// Makes the mark describe the disks as they were in the snapshot.
+pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_before: u32) -> Result<Step, Failure> {
+    let now = own_mark(record, vm)?;
+    let Some(then) = Mark::find(&snapshot.description, vm.vmid)? else { return Ok(Step::default()) };
+    let is_attached = |volume: &str| vm.config.volumes().any(|drive| drive.volume() == volume);
+    let had_another_root =
+        then.disk.is_some_and(|slot| then.disks.get(&slot) != now.disks.get(&slot)) && then.rebuilds != now.rebuilds;
+    let mut left = now.left.clone();
+    left.retain(|left| !then.disks.values().any(|attached| *attached == left.volume_hash));
+    let mark = Mark {
+        first_name: then.first_name.clone().or(Some(then.name.clone())).filter(|first| *first != now.name),
+        // The old root has other host keys, so the VM is another instance.
+        rebuilds: if had_another_root { rebuilds_before + 1 } else { now.rebuilds },
+        kept: now.kept.iter().filter(|kept| !is_attached(kept)).cloned().collect(),
+        left,
+        name: now.name,
+        earlier: now.earlier,
+        roll: now.roll,
+        holder: now.holder,
+        ..then
+    };
+    Ok(Step::marking(vm, &mark))
+}
+
+/// For the confirmation of a `replace`.
+pub fn keeping(snapshots: &[Snapshot], outgoing: &Outgoing) -> Option<Note> {
+    let volume = outgoing.drive.volume();
+    let name = &snapshots.iter().find(|snapshot| snapshot.holds(volume))?.name;
+    let note = Note::new(&outgoing.key, format!("the snapshot {name} needs {volume}, so that will stay, detached"));
+    Some(note.hint(format!(
+        "a rollback would bring it back, and rewind the data disks too; to be rid of it, first: snapshot -delete {name}"
+    )))
+}
+
+/// For the confirmation of a `destroy`.
+pub fn going(snapshots: &[Snapshot]) -> Option<Note> {
+    let names: Vec<_> = snapshots.iter().map(|snapshot| snapshot.name.as_str()).collect();
+    (!names.is_empty()).then(|| Note::new("vm", format!("its snapshots go with it: {}", names.join(", "))))
+}

@@ -1,0 +1,139 @@
+//! The work of `pve-vm ha`: each VM's HA resource, and then a rule for each `spread` group.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pvepipe_cluster::{Cluster, status};
+use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::difference::{Difference, Remedy};
+use pvepipe_decide::plan::ha::{self, Rule};
+use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::Age;
+use pvepipe_record::{Action, Change, Failure, Note, Record};
+
+use crate::execute::{Executor, WriteResource, WriteRule};
+use crate::stage::Stage;
+
+pub struct HaStage;
+
+impl Stage for HaStage {
+    fn command(&self) -> &'static str {
+        "pve-vm ha"
+    }
+
+    fn applies_to(&self, record: &Record) -> std::result::Result<bool, Failure> {
+        Ok(record.ha.is_some())
+    }
+
+    fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
+        let cluster = executor.cluster;
+        let mut vm = cluster.locate(record)?;
+        if record.ha == Some(false) {
+            let difference = Difference::new("ha", "the VM is an HA resource, and is left one", Remedy::Sync);
+            record.status.add_notes(cluster.is_in_ha(&vm)?.then_some(difference));
+            return Ok(());
+        }
+        if status::is_left_to_a_roll(record, &vm) {
+            return Ok(());
+        }
+        let comment = ha::comment(record);
+        match cluster.ha_resources(Age::Any)?.iter().find(|resource| resource.vmid == vm.vmid) {
+            None => {
+                cluster.power(&mut vm)?;
+                executor.perform(record, WriteResource::Add(&vm))?;
+                record.status.add_change(Change::set("ha", None, "a resource"));
+            }
+            Some(resource) if ha::is_ours(resource) && resource.comment != comment => {
+                executor.perform(record, WriteResource::Describe(&vm))?;
+                record.status.add_change(Change::set("ha", Some(&resource.comment), comment));
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+}
+
+/// For `sync`.
+pub(crate) fn leave_if_asked(executor: &Executor, record: &mut Record, vm: &Vm) -> Result<()> {
+    let change = Change::new(Action::Remove, "ha").from("a resource");
+    if record.ha != Some(false) || !executor.cluster.is_in_ha(vm)? {
+        return Ok(());
+    }
+    record.status.put_at_stake(vec![format!("the HA resource of VM {}", vm.vmid)])?;
+    executor.perform(record, WriteResource::Remove(vm))?;
+    record.status.add_change(change);
+    Ok(())
+}
+
+/// Each group's changes and notes go on its first record. A failure comes with that record's index.
+pub fn keep_groups_apart(records: &mut [Record]) -> std::result::Result<(), (usize, Failure)> {
+    let is_enrolled =
+        |record: &Record| record.ha == Some(true) && record.status.error.is_none() && record.status.vmid.is_some();
+    let enrolled: Vec<_> = (0..records.len()).filter(|index| is_enrolled(&records[*index])).collect();
+    let Some(&first) = enrolled.first() else { return Ok(()) };
+    let cluster = Cluster::get();
+    let groups = groups(cluster, records, &enrolled).map_err(|error| (first, error.failure))?;
+    for (index, group) in groups {
+        converge(cluster, &mut records[index], group).map_err(|error| (index, error.failure))?;
+    }
+    Ok(())
+}
+
+struct Group {
+    rule_id: String,
+    /// The node of each VM.
+    members: BTreeMap<u32, String>,
+    has: Option<Rule>,
+}
+
+/// Those that a record is in, or has just left, each with that record's index.
+fn groups(cluster: &Cluster, records: &[Record], enrolled: &[usize]) -> Result<Vec<(usize, Group)>> {
+    let Some(rules) = cluster.ha_rules()? else { return Ok(Vec::new()) };
+    let listing = cluster.listing(Age::fresh())?;
+    let mut all = BTreeMap::new();
+    for resource in cluster.ha_resources(Age::fresh())?.iter() {
+        let node = listing.guests.get(&resource.vmid).map(|guest| guest.node.clone());
+        all.insert(resource.vmid, (ha::rule_id(&resource.comment), node.unwrap_or_default()));
+    }
+    let mut concerned = BTreeMap::new();
+    for &index in enrolled {
+        let (record, vmid) = (&records[index], records[index].status.vmid.unwrap_or_default());
+        let own = ha::rule_id(&ha::comment(record));
+        all.insert(vmid, (own.clone(), record.status.node.clone().unwrap_or_default()));
+        let former = rules.iter().filter(|rule| rule.id.starts_with("pvepipe-") && rule.members.contains(&vmid));
+        for id in own.into_iter().chain(former.map(|rule| rule.id.clone())) {
+            concerned.entry(id).or_insert(index);
+        }
+    }
+    let group = |(rule_id, index): (String, usize)| {
+        let members = all.iter().filter(|(_, (id, _))| id.as_ref() == Some(&rule_id));
+        let members = members.map(|(vmid, (_, node))| (*vmid, node.clone())).collect();
+        (index, Group { has: rules.iter().find(|rule| rule.id == rule_id).cloned(), rule_id, members })
+    };
+    Ok(concerned.into_iter().map(group).collect())
+}
+
+fn converge(cluster: &Cluster, record: &mut Record, group: Group) -> Result<()> {
+    let mut wanted = Rule { id: group.rule_id, members: group.members.keys().copied().collect() };
+    let nodes: Vec<_> = group.members.values().map(String::as_str).collect();
+    // HA itself keeps the members of a rule that stands apart, so where they are right now says nothing against it.
+    if group.has.as_ref() == Some(&wanted) {
+        return Ok(());
+    }
+    if let Some(why) = ha::why_no_rule(&nodes, cluster.listing(Age::Any)?.nodes.len()) {
+        let note = Note::new("ha", format!("has no rule to keep its `spread` group apart, as {why}"));
+        record.status.add_notes((nodes.len() > 1).then_some(note));
+        wanted.members.clear();
+    }
+    let in_words = |members: &BTreeSet<u32>| {
+        format!("VMs {} apart", members.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
+    };
+    let before = group.has.as_ref().map(|rule| in_words(&rule.members));
+    let change = match (wanted.members.is_empty(), before) {
+        (true, None) => return Ok(()),
+        (true, Some(before)) => Change::new(Action::Remove, "ha rule").from(before),
+        (false, before) => Change::set("ha rule", before.as_deref(), in_words(&wanted.members)),
+    };
+    Executor::new(cluster).perform(record, WriteRule { rule: &wanted, exists: group.has.is_some() })?;
+    record.status.add_change(change);
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! The stage of `pve-vm locate`. It finds out where a record's VM is, and how to reach its guest.
+
+use std::time::Duration;
+
+use pvepipe_proxmox::Result;
+use pvepipe_record::Record;
+
+use crate::execute::Executor;
+use crate::stage::Stage;
+
+/// Somebody is waiting, so an agent that is not up yet is not waited for long.
+const AGENT: Duration = Duration::from_secs(10);
+
+pub struct LocateStage;
+
+impl Stage for LocateStage {
+    fn command(&self) -> &'static str {
+        "pve-vm locate"
+    }
+
+    fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
+        executor.cluster.locate(record)?;
+        if !record.says_where_to_reach() {
+            record.status.address = executor.cluster.await_address(record, AGENT)?;
+        }
+        Ok(())
+    }
+}

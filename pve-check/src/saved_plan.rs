@@ -1,0 +1,31 @@
+//! Holds a saved plan's records to the cluster as the plan found it. Nothing is replayed: the stages plan again.
+
+use pvepipe_decide::model::Vm;
+use pvepipe_record::{Code, Failure, Status, short_hash};
+use pvepipe_stages::settled;
+
+use crate::findings::Findings;
+
+/// What a plan rests on in a VM or a template. The digest covers all of its config.
+pub fn state_of(vm: &Vm) -> String {
+    format!("{} {} {:?} {:?}", vm.vmid, vm.node, vm.config.in_force("digest"), vm.power)
+}
+
+/// What the stages have predicted.
+pub fn outcome_of(predicted: &Status) -> String {
+    format!("{:?} {:?}", predicted.vmid, predicted.changes)
+}
+
+pub fn bind_or_check(findings: &mut Findings, is_for_saving: bool) {
+    let saved = findings.record.status.planned.take();
+    if saved.is_none() && !is_for_saving {
+        return;
+    }
+    let now = short_hash(format!("{} {}", settled::hash(findings.record), findings.grounds.join(" ")));
+    if is_for_saving {
+        findings.record.status.planned = Some(now);
+    } else if saved != Some(now) && findings.problems.is_empty() {
+        let message = format!("{} is no longer as the plan found it", findings.record.label());
+        findings.problems.push(Failure::new(Code::StalePlan, message));
+    }
+}
