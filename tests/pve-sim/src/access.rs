@@ -12,7 +12,7 @@ const ALL_PRIVILEGES: &str = "Datastore.Allocate Datastore.AllocateSpace Datasto
     Mapping.Use Permissions.Modify Pool.Allocate Pool.Audit SDN.Allocate SDN.Audit SDN.Use Sys.AccessNetwork Sys.Audit \
     Sys.Console Sys.Modify VM.Allocate VM.Audit VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit \
     VM.Config.Disk VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Console VM.Migrate \
-    VM.GuestAgent.Audit VM.Monitor VM.PowerMgmt VM.Snapshot";
+    VM.GuestAgent.Audit VM.Monitor VM.PowerMgmt VM.Snapshot VM.Snapshot.Rollback";
 
 /// One ACL entry. As on Proxmox, an entry replaces what its path would inherit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -178,6 +178,13 @@ impl Call {
         self.lock_file(self.vmid, EXCLUSIVE, LATENCY.lock_wait)
     }
 
+    /// Keeps migrations, rollbacks and the deletion of snapshots apart.
+    pub fn lock_migration(&self) -> Outcome<Held> {
+        self.take_lock(format!("migration {}", self.vmid), EXCLUSIVE, LATENCY.lock_wait).ok_or_else(|| {
+            format!("can't lock file '/var/lock/pve-manager/pve-migrate-{}' - got timeout", self.vmid).into()
+        })
+    }
+
     /// Forks a task on the call's node, and answers with its UPID.
     pub fn fork(
         &self,

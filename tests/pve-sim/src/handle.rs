@@ -95,8 +95,8 @@ impl Handle {
     #[track_caller]
     pub fn set_content(&self, node: &str, disk: &str, content: Content) {
         let (volid, mut state) = (volid(disk), self.0.state());
-        let (size, data) = state.disk(node, &volid).map_or((GIB, 0), |disk| (disk.size, disk.data));
-        must(state.put_disk(node, &volid, Disk { size, data, content }));
+        let old = state.disk(node, &volid).cloned().unwrap_or_else(|| Disk::new(GIB, 0, Content::Blank));
+        must(state.put_disk(node, &volid, Disk { content, ..old }));
     }
 
     /// Answered requests, in order of arrival.

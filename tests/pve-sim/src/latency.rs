@@ -22,7 +22,9 @@ pub struct Latency {
     /// A stop, or a shutdown that the guest obeys.
     pub stop: Duration,
     pub destroy: Duration,
-    /// An offline migration, without the copying.
+    /// Taking, deleting or rolling back to a snapshot.
+    pub snapshot: Duration,
+    /// A migration, without the copying.
     pub migrate: Duration,
     /// A download, the copy after an upload, or a deletion, without the data.
     pub file_task: Duration,
@@ -72,6 +74,7 @@ pub const LATENCY: Latency = Latency {
     start: ms(1450),
     stop: ms(1450),
     destroy: ms(140),
+    snapshot: ms(500),
     migrate: ms(1000),
     file_task: ms(100),
     download_rate: 100,

@@ -23,7 +23,10 @@ pub struct Vm {
     pub pending: BTreeMap<String, Option<String>>,
     pub running: bool,
     pub pool: Option<String>,
+    /// How often it was started. A live migration is no start.
     pub boots: u32,
+    /// The names of its snapshots, oldest first.
+    pub snapshots: Vec<String>,
     pub ha: bool,
     pub in_backup_job: bool,
 }
@@ -38,6 +41,9 @@ pub struct Volume {
     pub vmid: u32,
     pub size: u64,
     pub content: Content,
+    /// New for each disk that is made, imported or cloned. It follows the contents through moves and migrations,
+    /// whatever the volume is then called, and no write changes it.
+    pub identity: u64,
 }
 
 /// An ISO, an image to import, or a snippet.
@@ -91,6 +97,7 @@ impl Snapshot {
                 running: guest.running,
                 pool: guest.pool.clone(),
                 boots: guest.boots,
+                snapshots: guest.snapshots.iter().map(|saved| saved.name.clone()).collect(),
                 ha: guest.ha,
                 in_backup_job: guest.in_backup_job,
             };
@@ -124,6 +131,7 @@ impl Snapshot {
 
     /// Blanks what Proxmox draws by chance or from the clock, so that two clusters can be compared.
     pub fn without_chance(mut self) -> Self {
+        self.volumes.iter_mut().for_each(|volume| volume.identity = 0);
         for (key, value) in self.vms.values_mut().flat_map(|vm| &mut vm.config) {
             match (family(key), value.find("=BC:24:11:")) {
                 ("smbios" | "vmgenid" | "meta", _) => *value = "*".into(),

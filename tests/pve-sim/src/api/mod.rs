@@ -14,7 +14,7 @@ use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::model::Config;
-use crate::schema::{self, NODE, STORAGE, VMID};
+use crate::schema::{self, NODE, SNAPSHOT, STORAGE, VMID};
 use routes::{ROUTES, Route, Server};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -57,8 +57,13 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
             ));
         }
     }
-    let path_rules: schema::Table =
-        &[("node", NODE), ("vmid", VMID), ("storage", STORAGE), ("upid volume poolid", schema::Rule::Any)];
+    let path_rules: schema::Table = &[
+        ("node", NODE),
+        ("vmid", VMID),
+        ("storage", STORAGE),
+        ("snapname", SNAPSHOT),
+        ("upid volume poolid", schema::Rule::Any),
+    ];
     schema::validate(&[path_rules], &placeholders, call.is_v9())?;
     call.placeholders = placeholders;
     call.vmid = call.number("vmid").unwrap_or(0);

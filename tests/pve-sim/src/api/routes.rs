@@ -1,11 +1,11 @@
 //! Every call: where it runs, the privilege that guards it, and its parameters.
 
-use super::qemu::{clone, config, create, lifecycle, listing, migrate, power};
+use super::qemu::{clone, config, create, lifecycle, listing, migrate, move_disk, power, rollback, snapshots};
 use super::{cluster, download, nodes, pools, storage, tasks, upload};
 use crate::call::Call;
 use crate::error::Outcome;
 use crate::schema::Rule::*;
-use crate::schema::vm::{DISK_SLOT, OPTIONS};
+use crate::schema::vm::{DISK_OR_UNUSED_SLOT, DISK_SLOT, OPTIONS};
 use crate::schema::*;
 
 /// Which process serves a call.
@@ -44,6 +44,7 @@ const fn route(
 
 const AUDIT: &str = "/vms/{vmid} VM.Audit";
 const POWER: &str = "/vms/{vmid} VM.PowerMgmt";
+const SNAPSHOTS: &str = "/vms/{vmid} VM.Snapshot";
 const CONFIGURE: &str = "/vms/{vmid} VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit";
 const READ_STORAGE: &str = "/storage/{storage} Datastore.Audit|Datastore.AllocateSpace";
 const ADD_FILE: &str = "/storage/{storage} Datastore.AllocateTemplate";
@@ -132,4 +133,13 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/status/stop", Fork, POWER, &[HALT, &[("overrule-shutdown", Flag), ("migratedfrom", NODE)]], power::stop),
     route("POST {vmid}/status/shutdown", Fork, POWER, &[HALT, &[("forceStop", Flag)]], power::shutdown),
     route("POST {vmid}/status/reboot", Fork, POWER, &[&[("timeout", COUNT)]], power::reboot),
+    route("POST {vmid}/move_disk", Fork, "/vms/{vmid} VM.Config.Disk", &[&[
+        ("disk! target-disk", DISK_OR_UNUSED_SLOT), ("storage", STORAGE), ("format", OneOf("raw|qcow2|vmdk")), ("delete", Flag),
+        ("digest target-digest", Text(40)), ("bwlimit", COUNT), ("target-vmid", VMID)]], move_disk::move_disk),
+    route("GET {vmid}/snapshot", Daemon, AUDIT, &[], snapshots::list),
+    route("POST {vmid}/snapshot", Fork, SNAPSHOTS, &[&[("snapname!", SNAPSHOT), ("description", Any), ("vmstate", Flag)]], snapshots::create),
+    route("DELETE {vmid}/snapshot/{snapname}", Fork, SNAPSHOTS, &[&[("force", Flag)]], snapshots::delete),
+    route("GET {vmid}/snapshot/{snapname}/config", Proxy, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback|VM.Audit", &[], snapshots::config),
+    route("PUT {vmid}/snapshot/{snapname}/config", Daemon, SNAPSHOTS, &[&[("description", Any)]], snapshots::describe),
+    route("POST {vmid}/snapshot/{snapname}/rollback", Fork, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback", &[&[("start", Flag)]], rollback::rollback),
 ];

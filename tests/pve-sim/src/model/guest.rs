@@ -1,6 +1,6 @@
 //! A VM or a container.
 
-use super::{Drive, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
+use super::{Drive, Saved, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
 use crate::MIB;
 use crate::error::{Outcome, die};
 use std::collections::BTreeMap;
@@ -17,6 +17,8 @@ pub(crate) struct Guest {
     pub pending: Config,
     /// Keys to delete, with whether a drive's volume goes too.
     pub pending_deletes: BTreeMap<String, bool>,
+    /// Oldest first.
+    pub snapshots: Vec<Saved>,
     pub running: bool,
     /// Only a running VM can be paused.
     pub paused: bool,
@@ -84,7 +86,8 @@ impl Guest {
     }
 
     pub fn digest(&self) -> String {
-        hash("sha1", format!("{:?}{:?}{:?}", self.config, self.pending, self.pending_deletes).as_bytes())
+        let file = (&self.config, &self.pending, &self.pending_deletes, &self.snapshots);
+        hash("sha1", format!("{file:?}").as_bytes())
     }
 
     /// The config with pending changes shown as if applied.
@@ -108,6 +111,15 @@ impl Guest {
             }
         }
         volumes
+    }
+
+    /// Lists a volume as `unusedN`, unless it is listed already.
+    pub fn add_unused(&mut self, volume: &str) {
+        if self.config.iter().any(|(key, value)| family(key) == "unused" && value == volume) {
+            return;
+        }
+        let slot = (0..256).map(|number| format!("unused{number}")).find(|slot| !self.config.contains_key(slot));
+        self.config.extend(slot.map(|slot| (slot, volume.into())));
     }
 
     pub fn hot_plugs(&self, feature: &str) -> bool {

@@ -3,6 +3,8 @@
 mod blob;
 mod drive;
 mod guest;
+mod history;
+mod saved;
 mod state;
 mod store;
 
@@ -11,6 +13,8 @@ pub(crate) use blob::{Blob, Intake, hash};
 pub(crate) use drive::{Drive, Volid, drives, drives_by_bus, format_size, is_drive, parse_size, with_mac};
 pub use guest::Config;
 pub(crate) use guest::{Guest, Stats};
+pub(crate) use history::DiskSnapshot;
+pub(crate) use saved::Saved;
 pub(crate) use state::State;
 pub use store::Content;
 pub(crate) use store::{Disk, NewDisk};

@@ -191,12 +191,8 @@ impl State {
             }
             let size = drive.get("size").and_then(parse_size).unwrap_or(GIB);
             let disk = match volid.is_cloudinit() {
-                true => Disk { size: 4 * MIB, data: 0, content: Content::CloudInit },
-                false => Disk {
-                    size,
-                    data: size.min(IMAGE_DATA_BYTES),
-                    content: Content::Data(format!("planted as {volid}")),
-                },
+                true => Disk::new(4 * MIB, 0, Content::CloudInit),
+                false => Disk::new(size, size.min(IMAGE_DATA_BYTES), Content::Data(format!("planted as {volid}"))),
             };
             self.put_disk(&vm.node, &volid, disk)?;
         }

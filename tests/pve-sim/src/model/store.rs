@@ -1,10 +1,11 @@
 //! Disks and files on storages.
 
-use super::{Blob, State, Volid};
+use super::{Blob, DiskSnapshot, State, Volid};
 use crate::error::{Outcome, die};
 use crate::{File, MIB, Storage, StorageKind, Volume};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What a disk holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -34,6 +35,24 @@ pub(crate) struct Disk {
     /// The bytes that a copy has to move.
     pub data: u64,
     pub content: Content,
+    /// See [`Volume::identity`].
+    pub identity: u64,
+    /// Oldest first.
+    pub snapshots: Vec<DiskSnapshot>,
+}
+
+impl Disk {
+    /// A disk with an identity of its own.
+    pub fn new(size: u64, data: u64, content: Content) -> Self {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        let identity = NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
+        Self { size, data, content, identity, snapshots: Vec::new() }
+    }
+
+    /// What a block-by-block copy gives: the same contents, without the snapshots.
+    pub fn mirrored(&self) -> Self {
+        Self { snapshots: Vec::new(), ..self.clone() }
+    }
 }
 
 pub(crate) struct NewDisk<'a> {
@@ -286,6 +305,7 @@ impl State {
                     vmid,
                     size: disk.size,
                     content: disk.content.clone(),
+                    identity: disk.identity,
                 }));
             }
             files.extend(store.files.iter().map(|(name, blob)| File {

@@ -14,6 +14,7 @@ pub(crate) const STORAGE: Rule =
 pub(crate) const POOL: Rule = Format("pool ID", |text| matches(r"[\w.-]+(/[\w.-]+){0,2}", text));
 pub(crate) const CONFIG_ID: Rule =
     Worded("invalid configuration ID '{}'", |text| matches("(?i)[a-z][a-z0-9_-]+", text));
+pub(crate) const SNAPSHOT: Rule = Rule::All(&[CONFIG_ID, Rule::Text(40)]);
 pub(crate) const VOLUME: Rule = Format("volume ID", is_volume);
 pub(crate) const TAG: Rule = Worded("invalid characters in tag", |text| matches("(?i)[a-z0-9_][a-z0-9_+.-]*", text));
 pub(crate) const URL: Rule = Pattern("https?://.*");

@@ -32,6 +32,8 @@ pub(crate) enum Rule {
     Worded(&'static str, fn(&str) -> bool),
     /// An integer that must also pass the rule.
     Integer(&'static Rule),
+    /// The value must pass each rule.
+    All(&'static [Rule]),
     List(&'static Rule),
     Properties(&'static [Table]),
 }
@@ -104,6 +106,7 @@ impl Rule {
             Self::List(item) => split_list(value).try_for_each(|value| item.check(name, value, v9)),
             _ if value.contains('\0') => Err("type check ('string') failed - got ARRAY".into()),
             Self::Any => Ok(()),
+            Self::All(rules) => rules.iter().try_for_each(|rule| rule.check(name, value, v9)),
             Self::Text(most) => {
                 require(value.chars().count() <= most, &|| format!("value may only be {most} characters long"))
             }

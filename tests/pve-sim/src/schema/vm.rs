@@ -6,6 +6,8 @@ use super::formats::*;
 
 pub(crate) const NIC_MODELS: &str = "e1000|e1000-82540em|e1000-82544gc|e1000-82545em|e1000e|i82551|i82557b|i82559er|ne2k_isa|ne2k_pci|pcnet|rtl8139|virtio|vmxnet3";
 pub(crate) const DISK_SLOT: Rule = Pattern(r"ide[0-3]|sata[0-5]|scsi([12]?\d|30)|virtio(\d|1[0-5])|efidisk0|tpmstate0");
+pub(crate) const DISK_OR_UNUSED_SLOT: Rule =
+    Pattern(r"ide[0-3]|sata[0-5]|scsi([12]?\d|30)|virtio(\d|1[0-5])|efidisk0|tpmstate0|unused\d{1,3}");
 
 const AMOUNT: Rule = Number(0.0, f64::MAX);
 const RANGES: Rule = Pattern(r"\d+(-\d+)?(;\d+(-\d+)?)*");

@@ -1,6 +1,6 @@
 //! A bare HTTPS client, which sends exactly the bytes that a test gives it.
 
-use pve_sim::{Cluster, Options, Sim, Storage, StorageKind, Version};
+use pve_sim::{Cluster, Grant, Options, Sim, Storage, StorageKind, Version};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -99,6 +99,11 @@ impl<'a> Client<'a> {
 
     pub fn with_token(sim: &'a Sim, token: &str) -> Self {
         Self { sim, auth: format!("Authorization: PVEAPIToken={token}\r\n") }
+    }
+
+    /// With the Administrator role, which is still not root.
+    pub fn administrator(sim: &'a Sim) -> Self {
+        Self::with_token(sim, &sim.add_token(vec![Grant::administrator()]))
     }
 
     pub fn raw(&self, call: &str, headers: &str, body: &[u8]) -> Reply {

@@ -54,7 +54,8 @@ impl Plan {
         let source = call.vm()?;
         source.check_unlocked()?;
         if let Some(snapshot) = call.get("snapname") {
-            die!("snapshot '{snapshot}' does not exist");
+            source.saved(snapshot)?;
+            return Err(ApiError::new(501, "pve-sim does not clone from a snapshot"));
         }
         let full = call.get("full").map_or(!source.is_template(), |full| full == "1");
         if let Some(name) = ["storage", "format"].into_iter().find(|name| !full && call.get(name).is_some()) {
@@ -94,7 +95,9 @@ impl Plan {
     fn inherited(&self, job: &Call) -> Config {
         let mut config = self.source.config.clone();
         config.retain(|key, _| {
-            key != "template" && family(key) != "unused" && !self.drives.iter().any(|(own, ..)| own == key)
+            !matches!(&**key, "template" | "parent")
+                && family(key) != "unused"
+                && !self.drives.iter().any(|(own, ..)| own == key)
         });
         for (key, value) in &mut config {
             match family(key) {

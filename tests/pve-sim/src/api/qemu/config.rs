@@ -218,6 +218,7 @@ fn delete(job: &Call, key: &str, new_boot: Option<String>) -> Outcome<()> {
         job.need_on_vm("VM.Config.Disk")?;
         if volid.owner() == Some(job.vmid) {
             job.need_on_storage(&volid.storage, "Datastore.AllocateSpace")?;
+            vm.check_freeable(key, volid)?;
             storage::free(job, volid)?;
         }
     } else if is_drive(key) {

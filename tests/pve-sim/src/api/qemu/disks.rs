@@ -87,7 +87,7 @@ fn blank(
     if size == 0 {
         die!("unable to create image: the size may not be zero");
     }
-    let disk = Disk { size, data: 0, content: Content::Blank };
+    let disk = Disk::new(size, 0, Content::Blank);
     Ok((
         allocate(job, NewDisk { storage, owner: job.vmid, format: format.unwrap_or("raw"), base: None, disk }, made)?,
         size,
@@ -96,7 +96,7 @@ fn blank(
 
 pub fn cloudinit(job: &Call, storage: &str, owner: u32, format: Option<&str>, made: &mut Vec<Volid>) -> Outcome<Volid> {
     let format = format.unwrap_or(if job.state().storage(storage)?.holds_files() { "qcow2" } else { "raw" });
-    let disk = Disk { size: 4 * MIB, data: 0, content: Content::CloudInit };
+    let disk = Disk::new(4 * MIB, 0, Content::CloudInit);
     allocate(job, NewDisk { storage, owner, format, base: None, disk }, made)
 }
 
@@ -104,10 +104,8 @@ pub fn cloudinit(job: &Call, storage: &str, owner: u32, format: Option<&str>, ma
 pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
     let state = job.state();
     if let Some(disk) = state.disk(&job.node, source) {
-        return Ok(Disk {
-            content: Content::Copy { from: source.to_string(), of: disk.content.clone().into() },
-            ..*disk
-        });
+        let content = Content::Copy { from: source.to_string(), of: disk.content.clone().into() };
+        return Ok(Disk::new(disk.size, disk.data, content));
     }
     let (Some(blob), Some(size)) = (state.file(&job.node, source), state.volume_size(&job.node, source)) else {
         die!("could not get size of {source}");
@@ -116,7 +114,7 @@ pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
         sha256 if sha256 == "partial" || blob.format != source.format() => Content::Garbage,
         sha256 => Content::Image { file: source.to_string(), sha256 },
     };
-    Ok(Disk { size, data: blob.size, content })
+    Ok(Disk::new(size, blob.size, content))
 }
 
 /// Copies in full, falling back to the storage's own format. Returns the new volume and its real size.
@@ -128,13 +126,24 @@ pub fn copy(
     format: Option<&str>,
     made: &mut Vec<Volid>,
 ) -> Outcome<(Volid, u64)> {
-    let (mut disk, target) = (read(job, source)?, job.state().storage_on(&job.node, storage)?);
+    let format = target_format(job, source, storage, format)?;
+    fill(job, NewDisk { storage, owner, format, base: None, disk: read(job, source)? }, made)
+}
+
+/// The format that was asked for, or else the source's, if the storage has it. Otherwise raw.
+pub fn target_format<'a>(job: &Call, source: &'a Volid, storage: &str, format: Option<&'a str>) -> Outcome<&'a str> {
+    let target = job.state().storage_on(&job.node, storage)?;
     if let Some(format) = format.filter(|format| !target.supports(format)) {
         job.log(format!("format '{format}' is not supported by the target storage '{storage}' - using 'raw' instead"));
     }
-    let format = Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw");
-    let unfinished = Disk { content: Content::Garbage, ..disk };
-    let volid = allocate(job, NewDisk { storage, owner, format, base: None, disk: unfinished }, made)?;
+    Ok(Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw"))
+}
+
+/// Makes a volume and takes the time to write it. Returns it and its real size.
+pub fn fill(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<(Volid, u64)> {
+    let (mut disk, target) = (new.disk.clone(), job.state().storage(new.storage)?);
+    let unfinished = Disk::new(disk.size, disk.data, Content::Garbage);
+    let volid = allocate(job, NewDisk { disk: unfinished, ..new }, made)?;
     job.work(transfer_time(disk.data, LATENCY.copy_rate))?;
     // Like qemu-img's, this progress fills the log's first page.
     (0..=100).for_each(|percent| {

@@ -3,7 +3,7 @@
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{Outcome, die};
-use crate::model::{Drive, Guest, drives, format_size, parse_size};
+use crate::model::{Drive, Guest, Saved, drives, format_size, parse_size};
 use crate::{LATENCY, StorageKind};
 use serde_json::Value;
 
@@ -56,6 +56,9 @@ pub fn resize(call: &Call) -> Outcome {
 fn convertible(call: &Call) -> Outcome<()> {
     let vm = call.vm()?;
     vm.check_unlocked()?;
+    if !vm.snapshots.is_empty() {
+        die!("unable to create template, because VM contains snapshots");
+    }
     if vm.is_template() && call.get("disk").is_none() {
         die!("you can't convert a template to a template");
     }
@@ -121,6 +124,7 @@ pub fn destroy(call: &Call) -> Outcome {
             vm.check_unlocked()?;
         }
         let mut own = vm.volumes();
+        own.extend(vm.snapshots.iter().filter_map(Saved::memory));
         own.retain(|volid| volid.owner() == Some(job.vmid));
         if let Some(base) = own.iter().find(|volid| job.state().has_linked_clones(&job.node, volid)) {
             die!("base volume '{base}' is still in use by linked cloned");

@@ -74,20 +74,21 @@ pub fn agent_interfaces(call: &Call) -> Outcome {
     }
 }
 
-fn typed(key: &str, value: &str) -> Value {
+pub fn typed(key: &str, value: &str) -> Value {
     match value.parse::<i64>() {
         _ if key == "cipassword" => "**********".into(),
-        Ok(number) if schema::is_numeric(key) => number.into(),
+        Ok(number) if key == "snaptime" || schema::is_numeric(key) => number.into(),
         _ => value.into(),
     }
 }
 
 pub fn config(call: &Call) -> Outcome {
     let vm = call.vm()?;
-    if let Some(snapshot) = call.get("snapshot") {
-        die!("snapshot '{snapshot}' does not exist");
-    }
-    let config = if call.flag("current") { vm.config.clone() } else { vm.effective() };
+    let config = match call.get("snapshot") {
+        Some(name) => vm.saved(name)?.config.clone(),
+        None if call.flag("current") => vm.config.clone(),
+        None => vm.effective(),
+    };
     let members = config.iter().map(|(key, value)| (key.as_str(), typed(key, value)));
     Ok(members.chain([("digest", vm.digest().into())]).collect())
 }

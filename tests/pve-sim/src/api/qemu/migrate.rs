@@ -3,7 +3,6 @@
 use super::power::request_of_ha;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
-use crate::locks::EXCLUSIVE;
 use crate::model::{Drive, Guest, NewDisk, Volid, drives, family, is_drive, split_list};
 use crate::{LATENCY, StorageKind, schema, transfer_time};
 
@@ -55,9 +54,7 @@ fn check_storages(call: &Call, vm: &Guest, target: &str) -> Outcome<()> {
 }
 
 fn run(job: &Call) -> Outcome<()> {
-    let Some(_migration) = job.take_lock(format!("migration {}", job.vmid), EXCLUSIVE, LATENCY.lock_wait) else {
-        die!("can't lock file '/var/lock/pve-manager/pve-migrate-{}' - got timeout", job.vmid);
-    };
+    let _migration = job.lock_migration()?;
     let mut copies = Vec::new();
     transfer(job, &mut copies).map_err(|cause| {
         if !job.was_killed() {

@@ -15,18 +15,21 @@ fn release(job: &Call, vm: &mut Guest, state: &mut State, line: &str) {
         if let Err(error) = state.try_free(&vm.node, &volid) {
             job.log(error.text());
         }
-    } else if !vm.config.iter().any(|(key, value)| family(key) == "unused" && *value == drive.file) {
-        let slot = (0..256).map(|number| format!("unused{number}")).find(|slot| !vm.config.contains_key(slot));
-        vm.config.extend(slot.map(|slot| (slot, drive.file)));
+    } else {
+        vm.add_unused(&drive.file);
     }
 }
 
 /// Frees the volume of a drive that is deleted with `force`, if it is the VM's own.
 fn destroy(job: &Call, vm: &Guest, state: &mut State, key: &str) -> Outcome<()> {
-    match vm.get(key).and_then(|line| Drive::parse(line).volid()) {
-        Some(volid) if volid.owner() == Some(job.vmid) => state.try_free(&vm.node, &volid),
-        _ => Ok(()),
+    let volid = vm.get(key).and_then(|line| Drive::parse(line).volid());
+    let Some(volid) = volid.filter(|volid| volid.owner() == Some(job.vmid)) else { return Ok(()) };
+    let path = format!("/storage/{}", volid.storage);
+    if !job.who.has(&path, "Datastore.AllocateSpace") {
+        return Err(ApiError::forbidden(&format!("{path}, Datastore.AllocateSpace")));
     }
+    vm.check_freeable(key, &volid)?;
+    state.try_free(&vm.node, &volid)
 }
 
 /// Drops a pending value, but not the disk that was made for it.

@@ -77,7 +77,8 @@ fn unlocked_vm(job: &Call) -> Outcome<Guest> {
     Ok(vm)
 }
 
-fn boot(job: &Call) -> Outcome<()> {
+/// The caller holds the VM's lock.
+pub fn boot(job: &Call) -> Outcome<()> {
     let vm = unlocked_vm(job)?;
     if vm.is_template() {
         die!("you can't start a vm if it's a template");
