@@ -45,6 +45,13 @@ pub struct Bridge {
     pub name: String,
     #[serde(default)]
     pub kind: BridgeKind,
+    /// No virtio card on it may have a larger one.
+    #[serde(default = "ethernet_mtu")]
+    pub mtu: u32,
+}
+
+fn ethernet_mtu() -> u32 {
+    1500
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -196,7 +203,7 @@ impl Node {
 
 impl Bridge {
     pub fn new(name: &str, kind: BridgeKind) -> Self {
-        Self { name: name.into(), kind }
+        Self { name: name.into(), kind, mtu: ethernet_mtu() }
     }
 
     pub fn acl_path(&self) -> String {

@@ -219,6 +219,12 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.ignores_shutdown = ignores));
     }
 
+    /// While set, the guest lets go of no disk or card, and an unplug ends as `still busy in guest?`.
+    #[track_caller]
+    pub fn set_refuses_unplug(&self, vmid: u32, refuses: bool) {
+        must(self.0.state().update(vmid, |vm| vm.refuses_unplug = refuses));
+    }
+
     /// Pauses or resumes a running VM. Its `status` stays `running`, and its `qmpstatus` says `paused`.
     #[track_caller]
     pub fn set_paused(&self, vmid: u32, paused: bool) {

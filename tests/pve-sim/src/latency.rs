@@ -46,6 +46,8 @@ pub struct Latency {
     pub ha_reaction: Duration,
     /// How long a call for a guest agent that does not run holds its worker.
     pub agent_ping: Duration,
+    /// How long a guest is given to let go of a disk or a card.
+    pub unplug_wait: Duration,
     /// The age of names and statuses in `/cluster/resources`.
     pub list_lag: Duration,
     /// How long an offline node's VMs keep their names there.
@@ -87,6 +89,7 @@ pub const LATENCY: Latency = Latency {
     restart_penalty: ms(30_000),
     ha_reaction: ms(10_000),
     agent_ping: ms(3000),
+    unplug_wait: ms(5000),
     list_lag: ms(10_000),
     stale_listing: ms(300_000),
     unauthorized: ms(3000),

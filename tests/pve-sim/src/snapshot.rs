@@ -27,6 +27,10 @@ pub struct Vm {
     pub boots: u32,
     /// The names of its snapshots, oldest first.
     pub snapshots: Vec<String>,
+    /// Each card and disk that was pulled from it while it ran, in order. A card that was replaced counts too.
+    pub unplugged: Vec<String>,
+    /// The cards and disks that are in its config, but that a failed change has cut the running guest off from.
+    pub disconnected: Vec<String>,
     pub ha: bool,
     pub in_backup_job: bool,
 }
@@ -98,6 +102,8 @@ impl Snapshot {
                 pool: guest.pool.clone(),
                 boots: guest.boots,
                 snapshots: guest.snapshots.iter().map(|saved| saved.name.clone()).collect(),
+                unplugged: guest.unplugged.clone(),
+                disconnected: guest.disconnected.iter().cloned().collect(),
                 ha: guest.ha,
                 in_backup_job: guest.in_backup_job,
             };

@@ -3,7 +3,7 @@
 use super::{Drive, Saved, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
 use crate::MIB;
 use crate::error::{Outcome, die};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 /// Settings or parameters, as text.
@@ -30,6 +30,11 @@ pub(crate) struct Guest {
     /// The target node of each replication job.
     pub replication_targets: Vec<String>,
     pub ignores_shutdown: bool,
+    pub refuses_unplug: bool,
+    /// The cards and disks in its config that the running guest has lost.
+    pub disconnected: BTreeSet<String>,
+    /// Each card and disk that was pulled from the running guest, in order.
+    pub unplugged: Vec<String>,
     /// What its agent reports, if one runs.
     pub interfaces: Option<serde_json::Value>,
 }

@@ -132,6 +132,7 @@ impl State {
         self.edit(vmid, |guest, state| {
             guest.running = power == Power::Start;
             guest.paused = false;
+            guest.disconnected.clear();
             guest.boots += u32::from(guest.running);
             guest.power_changed = Some(Instant::now());
             let (node, config, instance_id) = (guest.node.clone(), guest.config.clone(), guest.instance_id());

@@ -10,6 +10,7 @@ mod faults;
 mod fields;
 mod files;
 mod formats;
+mod hotplug;
 mod moves;
 mod power;
 mod quorum;

@@ -1,6 +1,6 @@
 //! What create and a config write check of their settings before they do anything.
 
-use super::devices;
+use super::{cards, devices};
 use crate::api::storage::check_volume_access;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -87,7 +87,13 @@ pub fn check_bridges(call: &Call, config: &Config) -> Outcome<()> {
             .find(|bridge| bridge.name == *name)
             .cloned()
             .unwrap_or_else(|| crate::Bridge::new(name, BridgeKind::Linux));
-        call.need(&nic.get("tag").map_or(bridge.acl_path(), |tag| format!("{}/{tag}", bridge.acl_path())), "SDN.Use")?;
+        let vlans = cards::vlans(&nic);
+        if vlans.is_empty() {
+            call.need(&bridge.acl_path(), "SDN.Use")?;
+        }
+        for vlan in vlans {
+            call.need(&format!("{}/{vlan}", bridge.acl_path()), "SDN.Use")?;
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Config writes. Every change goes to the pending section first, and stays there if a later one fails.
 
 use super::create::boot_order;
-use super::{checks, devices, disks, pending, tags};
+use super::{checks, devices, disks, hotplug, pending, tags};
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -134,7 +134,11 @@ impl Update {
         if !job.vm()?.has_pending() {
             return Ok(());
         }
-        job.write_config(|vm, state| pending::apply(job, vm, state, &touched))
+        let applied = job.write_config(|vm, state| pending::apply(job, vm, state, &touched));
+        if applied.as_ref().is_err_and(|error| error.text().contains(hotplug::STILL_BUSY)) {
+            job.work(LATENCY.unplug_wait)?;
+        }
+        applied
     }
 
     fn set(&self, job: &Call, key: &str, value: &str) -> Outcome<()> {

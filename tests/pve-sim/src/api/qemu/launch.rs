@@ -1,6 +1,6 @@
 //! What a config write accepts, and only a start finds fault with.
 
-use super::pending;
+use super::cards;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Guest, State, Volid, drives, family};
@@ -14,10 +14,18 @@ pub fn check(job: &Call, state: &State, vm: &Guest) -> Outcome<()> {
     if vm.get("bios") == Some("ovmf") && vm.get("efidisk0").is_none() {
         job.warn("no efidisk configured! Using temporary efivars disk.");
     }
+    check_host(job, state, vm)
+}
+
+/// What depends on the VM's node, and so is asked again of the target of a live migration.
+pub fn check_host(job: &Call, state: &State, vm: &Guest) -> Outcome<()> {
     if let Some(node) = state.cluster.node(&vm.node).filter(|node| node.cpus < vm.max_cpus()) {
         die!("MAX {} vcpus allowed per VM on this node", node.cpus);
     }
     check_memory(vm)?;
+    for (key, line) in vm.config.iter().filter(|(key, _)| family(key) == "net") {
+        cards::check_mtu(state, &vm.node, key, line)?;
+    }
     if let Some(complaint) = qemu_complaint(state, vm) {
         job.log(complaint);
         die!("start failed: QEMU exited with code 1");
@@ -63,6 +71,6 @@ fn qemu_complaint(state: &State, vm: &Guest) -> Option<String> {
     if vm.exceeds_cpus(vm.get("vcpus")) {
         return Some("kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp".into());
     }
-    let mut cards = vm.config.iter().filter(|(key, _)| family(key) == "net");
-    cards.find_map(|(key, line)| pending::check_bridge(state, &vm.node, key, line).err())
+    let mut lines = vm.config.iter().filter(|(key, _)| family(key) == "net");
+    lines.find_map(|(key, line)| cards::check_bridge(state, &vm.node, key, line).err())
 }

@@ -1,11 +1,13 @@
 //! VMs.
 
+mod cards;
 mod checks;
 pub mod clone;
 pub mod config;
 pub mod create;
 mod devices;
 mod disks;
+mod hotplug;
 mod launch;
 pub mod lifecycle;
 pub mod listing;

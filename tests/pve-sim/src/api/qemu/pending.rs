@@ -1,9 +1,9 @@
 //! From the pending section to the config: all of it on a stopped VM, and what can be hot-plugged on a running one.
 
+use super::hotplug;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome};
 use crate::model::{Drive, Guest, State, family, is_drive, split_list};
-use crate::schema;
 use std::collections::BTreeMap;
 
 /// Takes a drive out of use: an own disk becomes `unusedN`, and a cloud-init drive is freed.
@@ -49,7 +49,7 @@ pub fn apply(job: &Call, vm: &mut Guest, state: &mut State, touched: &dyn Fn(&st
     let mut errors = BTreeMap::new();
     for (key, new) in changes {
         if vm.running && !is_immediate(&key) {
-            match if touched(&key) { hot_plugs(vm, state, &key, new.as_deref()) } else { Ok(false) } {
+            match if touched(&key) { hotplug::attempt(vm, state, &key, new.as_deref()) } else { Ok(false) } {
                 Ok(true) => {}
                 Ok(false) => continue,
                 Err(why) => {
@@ -66,6 +66,9 @@ pub fn apply(job: &Call, vm: &mut Guest, state: &mut State, touched: &dyn Fn(&st
             };
             errors.insert(key, context + &error.text());
             continue;
+        }
+        if new.is_none() {
+            vm.disconnected.remove(&key);
         }
         vm.pending.remove(&key);
         vm.pending_deletes.remove(&key);
@@ -98,44 +101,4 @@ fn is_immediate(key: &str) -> bool {
     let general = "description hookscript lock migrate_downtime migrate_speed name onboot protection shares startup tags vmstatestorage";
     let cloud_init = "cicustom cipassword citype ciupgrade ciuser ipconfig nameserver searchdomain sshkeys";
     split_list(general).chain(split_list(cloud_init)).any(|name| name == family(key))
-}
-
-fn hot_plugs(vm: &Guest, state: &State, key: &str, new: Option<&str>) -> Result<bool, String> {
-    let enabled = |feature| vm.hot_plugs(feature);
-    let old = vm.get(key);
-    Ok(match family(key) {
-        "cpulimit" | "cpuunits" => true,
-        "tablet" | "usb" => enabled("usb"),
-        "vcpus" if enabled("cpu") && vm.exceeds_cpus(new) => return Err("you can't add more vcpus than maxcpus".into()),
-        "vcpus" => enabled("cpu"),
-        "memory" => enabled("memory"),
-        "balloon" => (old == Some("0")) == (new == Some("0")),
-        "hotplug" => ![old, new].into_iter().flatten().any(|list| list.contains("cpu") || list.contains("memory")),
-        "net" => {
-            new.map_or(Ok(()), |line| check_bridge(state, &vm.node, key, line))?;
-            enabled("network") || old.zip(new).is_some_and(|(old, new)| old.split(',').next() == new.split(',').next())
-        }
-        bus @ ("ide" | "sata" | "scsi" | "virtio") => match (old.map(Drive::parse), new.map(Drive::parse)) {
-            (Some(old), Some(new)) if old.is_cdrom() != new.is_cdrom() => {
-                return Err("unable to change media type".into());
-            }
-            (Some(old), Some(_)) if old.is_cdrom() => true,
-            (Some(old), Some(new)) if old.file == new.file => {
-                split_list("aio cache discard iothread product queues ro ssd vendor")
-                    .all(|option| old.get(option) == new.get(option))
-            }
-            _ => enabled("disk") && matches!(bus, "scsi" | "virtio"),
-        },
-        _ => false,
-    })
-}
-
-pub fn check_bridge(state: &State, node: &str, key: &str, line: &str) -> Result<(), String> {
-    let exists = |name: &String| {
-        state.cluster.node(node).is_some_and(|node| node.bridges.iter().any(|bridge| bridge.name == *name))
-    };
-    match schema::properties(key, line).get("bridge") {
-        Some(name) if !exists(name) => Err(format!("bridge '{name}' does not exist")),
-        _ => Ok(()),
-    }
 }
