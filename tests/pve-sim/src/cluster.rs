@@ -1,6 +1,6 @@
 //! The description of a cluster: what `--cluster FILE` holds. A field left out takes its default.
 
-use crate::{GIB, Grant, MIB};
+use crate::{GIB, Grant, MIB, Mapping};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,6 +14,7 @@ pub struct Cluster {
     pub pools: Vec<String>,
     /// The names of the custom CPU models, without `custom-`.
     pub cpu_models: Vec<String>,
+    pub mappings: Vec<Mapping>,
     pub tags: TagPolicy,
     /// The default token's rights, if not [`Cluster::least_privileges`].
     pub token_acl: Option<Vec<Grant>>,
@@ -150,6 +151,7 @@ impl Default for Cluster {
             vms: vec![PlantedVm { node: "pve1".into(), vmid: 9000, config: template, running: false }],
             pools: Vec::new(),
             cpu_models: Vec::new(),
+            mappings: Vec::new(),
             tags: TagPolicy::default(),
             token_acl: None,
         }

@@ -6,7 +6,7 @@ use crate::error::Outcome;
 use crate::locks::hold;
 use crate::model::{Blob, Disk, Guest, Volid, config_from_json};
 use crate::world::{World, release_of};
-use crate::{ApiError, Content, Event, Fault, GIB, Grant, Injected, PlantedVm, Request, Snapshot, TagPolicy};
+use crate::{ApiError, Content, Event, Fault, GIB, Grant, Injected, Mapping, PlantedVm, Request, Snapshot, TagPolicy};
 use serde_json::Value;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -89,6 +89,17 @@ impl Handle {
     #[track_caller]
     pub fn add_file(&self, node: &str, file: &str, bytes: &[u8]) {
         must(self.0.state().put_file(node, &volid(file), Blob::of(bytes)));
+    }
+
+    /// Defines a PCI or USB mapping, in place of any of that kind and id.
+    #[track_caller]
+    pub fn add_mapping(&self, mapping: Mapping) {
+        for node in &mapping.nodes {
+            self.check_node(node);
+        }
+        let mut state = self.0.state();
+        state.mappings.retain(|known| known.kind != mapping.kind || known.id != mapping.id);
+        state.mappings.push(mapping);
     }
 
     /// Sets what a disk holds. One that is not there is made, of 1 GiB, as an orphan.

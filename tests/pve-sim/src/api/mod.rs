@@ -2,6 +2,7 @@
 
 mod cluster;
 mod download;
+mod mappings;
 mod nodes;
 mod pools;
 mod qemu;
@@ -67,8 +68,8 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     schema::validate(&[path_rules], &placeholders, call.is_v9())?;
     call.placeholders = placeholders;
     call.vmid = call.number("vmid").unwrap_or(0);
-    if let Some(node) = call.placeholders.get("node").filter(|node| *node != "localhost") {
-        call.node = node.clone();
+    if let Some(node) = named_node(call) {
+        call.node = node.into();
     }
     if let Some((acl_path, privileges)) = route.guard.split_once(' ') {
         let acl_path = acl_path
@@ -91,6 +92,12 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     (route.handler)(call)
 }
 
+/// The node that the call is passed on to.
+fn named_node(call: &Call) -> Option<&str> {
+    let node = call.placeholders.get("node").or(call.params.get("check-node"))?;
+    Some(node.as_str()).filter(|node| *node != "localhost")
+}
+
 fn reach(call: &Call, node: &str) -> Outcome<()> {
     if call.world.cluster.node(&call.node).is_none() {
         die!(
@@ -98,7 +105,7 @@ fn reach(call: &Call, node: &str) -> Outcome<()> {
             call.node
         );
     }
-    if call.placeholders.contains_key("node") && call.state().offline.contains_key(node) {
+    if named_node(call).is_some() && call.state().offline.contains_key(node) {
         call.work(LATENCY.no_route)?;
         return Err(ApiError::new(595, "No route to host"));
     }

@@ -1,7 +1,7 @@
 //! Every call: where it runs, the privilege that guards it, and its parameters.
 
 use super::qemu::{clone, config, create, lifecycle, listing, migrate, move_disk, power, rollback, snapshots};
-use super::{cluster, download, nodes, pools, storage, tasks, upload};
+use super::{cluster, download, mappings, nodes, pools, storage, tasks, upload};
 use crate::call::Call;
 use crate::error::Outcome;
 use crate::schema::Rule::*;
@@ -76,6 +76,8 @@ pub(super) const ROUTES: &[Route] = &[
     route("GET /cluster/nextid", Proxy, "", &[&[("vmid", VMID)]], cluster::next_id),
     route("GET /cluster/options", Proxy, "", &[], cluster::options),
     route("GET /cluster/replication", Proxy, "", &[], cluster::replication),
+    route("GET /cluster/mapping/pci", Proxy, "", &[&[("check-node", NODE)]], mappings::pci),
+    route("GET /cluster/mapping/usb", Proxy, "", &[&[("check-node", NODE)]], mappings::usb),
     route("GET /cluster/tasks", Proxy, "", &[], tasks::recent),
     route("GET /pools", Proxy, "", &[POOL_MEMBERS, &[("poolid", POOL)]], pools::list),
     route("PUT /pools", Daemon, "/pool/{poolid} Pool.Allocate", &[POOL_UPDATE, &[("poolid!", POOL)]], pools::update),

@@ -3,7 +3,7 @@
 use super::store::Store;
 use super::{Content, Disk, Drive, Guest, Stats, config_from_json, family, is_drive, parse_size};
 use crate::error::{Outcome, die};
-use crate::{Cluster, Event, GIB, IMAGE_DATA_BYTES, LATENCY, MIB, PlantedVm, Power, TagPolicy};
+use crate::{Cluster, Event, GIB, IMAGE_DATA_BYTES, LATENCY, MIB, Mapping, PlantedVm, Power, TagPolicy};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,6 +25,7 @@ pub(crate) struct State {
     pub without_internet: BTreeSet<String>,
     pub quorate: bool,
     pub tags: TagPolicy,
+    pub mappings: Vec<Mapping>,
     pub events: Vec<Event>,
 }
 
@@ -32,6 +33,7 @@ impl State {
     pub fn new(cluster: Arc<Cluster>, list_lag: Duration) -> Self {
         Self {
             tags: cluster.tags.clone(),
+            mappings: cluster.mappings.clone(),
             cluster,
             guests: BTreeMap::new(),
             by_node: HashMap::new(),

@@ -29,6 +29,8 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
         die!("{key} - cloud-init drive is already attached at '{slot}'");
     }
     let (format, source) = (drive.options.remove("format"), drive.options.remove("import-from"));
+    let is_blank = drive.allocation().is_some() && source.is_none();
+    let is_enrolled = is_blank && drive.get("pre-enrolled-keys") == Some("1") && job.release() >= (9, 2);
     let (volid, size) = match (drive.allocation(), drive.volid()) {
         (Some((storage, gib)), _) => {
             let storage = storage.unwrap_or(job.text("storage"));
@@ -38,7 +40,12 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
                     import(job, &source, storage, format.as_deref(), made)
                         .map_err(|error| error.prefixed(&format!("cannot import from '{source}' - ")))?
                 }
-                None => blank(job, key, storage, format.as_deref(), gib, made)?,
+                None => {
+                    let (volid, size) = blank(job, storage, format.as_deref(), new_size(key, &drive, gib), made)?;
+                    // Of an EFI disk, Proxmox records what the storage rounded it up to.
+                    let real = job.state().volume_size(&job.node, &volid).filter(|_| key == "efidisk0");
+                    (volid, real.unwrap_or(size))
+                }
             }
         }
         (None, Some(volid)) if volid.name == "cloudinit" => {
@@ -55,6 +62,9 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
         (None, None) => return Ok(drive.print()),
     };
     drive.file = volid.to_string();
+    if is_enrolled {
+        drive.set("ms-cert", "2023k");
+    }
     if size > 0 {
         drive.set("size", &size.to_string());
     }
@@ -71,19 +81,17 @@ pub fn allocate(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<Voli
     Ok(volid)
 }
 
-fn blank(
-    job: &Call,
-    key: &str,
-    storage: &str,
-    format: Option<&str>,
-    gib: f64,
-    made: &mut Vec<Volid>,
-) -> Outcome<(Volid, u64)> {
-    let size = match key {
-        "efidisk0" => 528 * 1024,
+/// The firmware's disks have their own sizes, whatever is asked for.
+fn new_size(key: &str, drive: &Drive, gib: f64) -> u64 {
+    match key {
+        "efidisk0" if drive.get("efitype") == Some("4m") => 528 * 1024,
+        "efidisk0" => 128 * 1024,
         "tpmstate0" => 4 * MIB,
         _ => (gib * GIB as f64) as u64,
-    };
+    }
+}
+
+fn blank(job: &Call, storage: &str, format: Option<&str>, size: u64, made: &mut Vec<Volid>) -> Outcome<(Volid, u64)> {
     if size == 0 {
         die!("unable to create image: the size may not be zero");
     }

@@ -1,6 +1,7 @@
 //! What a running VM takes at once, and what it does to the guest.
 
 use super::cards;
+use super::passthrough::Mapped;
 use crate::model::{Config, Drive, Guest, State, family, split_list};
 use crate::schema;
 
@@ -14,7 +15,8 @@ pub fn attempt(vm: &mut Guest, state: &State, key: &str, new: Option<&str>) -> A
     let old = vm.get(key);
     Ok(match family(key) {
         "cpulimit" | "cpuunits" => true,
-        "tablet" | "usb" => vm.hot_plugs("usb"),
+        "tablet" => vm.hot_plugs("usb"),
+        "usb" => usb(vm, state, key, new)?,
         "vcpus" if vm.hot_plugs("cpu") && vm.exceeds_cpus(new) => {
             return Err("you can't add more vcpus than maxcpus".into());
         }
@@ -26,6 +28,17 @@ pub fn attempt(vm: &mut Guest, state: &State, key: &str, new: Option<&str>) -> A
         "ide" | "sata" | "scsi" | "virtio" => drive(vm, key, new)?,
         _ => false,
     })
+}
+
+fn usb(vm: &Guest, state: &State, key: &str, new: Option<&str>) -> Attempt {
+    let guest_copes = matches!(vm.get("ostype"), Some("l26" | "win8" | "win10" | "win11"));
+    if !vm.hot_plugs("usb") || !guest_copes {
+        return Ok(false);
+    }
+    if let Some(device) = new.and_then(|line| Mapped::of(state, key, line)) {
+        device.check_usable(&vm.node)?;
+    }
+    Ok(true)
 }
 
 fn drive(vm: &mut Guest, key: &str, new: Option<&str>) -> Attempt {

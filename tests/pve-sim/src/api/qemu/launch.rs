@@ -1,6 +1,7 @@
 //! What a config write accepts, and only a start finds fault with.
 
 use super::cards;
+use super::passthrough::Mapped;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Guest, State, Volid, drives, family};
@@ -22,6 +23,7 @@ pub fn check_host(job: &Call, state: &State, vm: &Guest) -> Outcome<()> {
     if let Some(node) = state.cluster.node(&vm.node).filter(|node| node.cpus < vm.max_cpus()) {
         die!("MAX {} vcpus allowed per VM on this node", node.cpus);
     }
+    Mapped::all(state, vm).iter().try_for_each(|device| device.check_usable(&vm.node))?;
     check_memory(vm)?;
     for (key, line) in vm.config.iter().filter(|(key, _)| family(key) == "net") {
         cards::check_mtu(state, &vm.node, key, line)?;

@@ -13,6 +13,7 @@ pub mod lifecycle;
 pub mod listing;
 pub mod migrate;
 pub mod move_disk;
+mod passthrough;
 mod pending;
 pub mod power;
 pub mod rollback;
