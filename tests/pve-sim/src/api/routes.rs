@@ -126,6 +126,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/clone", Fork, "/vms/{vmid} VM.Clone", &[&[
         ("newid!", VMID), ("name", DNS_NAME), ("description", Any), ("full", Flag), ("format", OneOf("raw|qcow2|vmdk")), ("pool", POOL),
         ("storage", STORAGE), ("target", NODE), ("snapname", CONFIG_ID), ("bwlimit", COUNT)]], clone::clone),
+    route("GET {vmid}/migrate", Daemon, "/vms/{vmid} VM.Migrate", &[&[("target", NODE)]], migrate::precondition::read),
     route("POST {vmid}/migrate", Fork, "/vms/{vmid} VM.Migrate", &[MIGRATION, &[
         ("target!", NODE), ("force online with-local-disks", Flag), ("bwlimit", COUNT)]], migrate::migrate),
     route("GET {vmid}/status/current", Daemon, AUDIT, &[], listing::status),

@@ -63,6 +63,10 @@ impl Guest {
         self.get("template") == Some("1")
     }
 
+    pub fn replicates_to(&self, node: &str) -> bool {
+        self.replication_targets.iter().any(|target| target == node)
+    }
+
     pub fn has_pending(&self) -> bool {
         !self.pending.is_empty() || !self.pending_deletes.is_empty()
     }

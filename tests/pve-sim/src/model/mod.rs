@@ -4,6 +4,7 @@ mod blob;
 mod drive;
 mod guest;
 mod history;
+mod references;
 mod saved;
 mod state;
 mod store;
@@ -14,6 +15,7 @@ pub(crate) use drive::{Drive, Volid, drives, drives_by_bus, format_size, is_driv
 pub use guest::Config;
 pub(crate) use guest::{Guest, Stats};
 pub(crate) use history::DiskSnapshot;
+pub(crate) use references::Reference;
 pub(crate) use saved::Saved;
 pub(crate) use state::State;
 pub use store::Content;

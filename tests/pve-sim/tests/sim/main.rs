@@ -11,6 +11,7 @@ mod fields;
 mod files;
 mod formats;
 mod hotplug;
+mod live_migration;
 mod mappings;
 mod moves;
 mod power;
