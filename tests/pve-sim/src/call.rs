@@ -8,7 +8,7 @@ use crate::task::{Fate, Task};
 use crate::world::{World, release_of};
 use crate::{LATENCY, Version};
 use serde_json::Value;
-use std::sync::{Arc, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 /// At a small time scale, a busy machine alone would otherwise time locks out.
@@ -19,7 +19,11 @@ const ADMIN_LOCK_WAIT: Duration = Duration::from_secs(20);
 pub(crate) struct Call {
     pub world: Arc<World>,
     pub who: Arc<Identity>,
-    /// The node in the path, or the one that serves the API.
+    /// The node that the client talks to.
+    pub serving: String,
+    /// What a node that is cut off answers from, in place of the cluster's state.
+    pub stale_view: Option<Arc<Mutex<State>>>,
+    /// The node in the path, or else the serving one.
     pub node: String,
     /// The VM in the path, or 0.
     pub vmid: u32,
@@ -37,11 +41,13 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub fn new(world: &Arc<World>, who: Arc<Identity>, params: Config) -> Self {
+    pub fn new(world: &Arc<World>, serving: &str, who: Arc<Identity>, params: Config) -> Self {
         Self {
             world: world.clone(),
             who,
-            node: world.api_node().into(),
+            serving: serving.into(),
+            stale_view: None,
+            node: serving.into(),
             vmid: 0,
             placeholders: Config::new(),
             params,
@@ -54,7 +60,7 @@ impl Call {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.world.state()
+        self.stale_view.as_deref().map_or_else(|| self.world.state(), hold)
     }
 
     pub fn is_v9(&self) -> bool {

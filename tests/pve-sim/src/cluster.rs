@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
-    /// The first node serves the API.
+    /// Each serves the API. [`Sim::endpoint`](crate::Sim::endpoint) is the first one's.
     pub nodes: Vec<Node>,
     pub storages: Vec<Storage>,
     pub vms: Vec<PlantedVm>,

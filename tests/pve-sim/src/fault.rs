@@ -15,6 +15,9 @@ pub enum Effect {
     RefuseAfter(u16, String),
     DropBefore,
     DropAfter,
+    /// Does the work, then [switches off](Handle::switch_off) the node that the client talks to, so that no answer
+    /// comes. A task on that node ends first, unless a second fault kills or hangs it. One on another node runs on.
+    SwitchOffAfter,
     /// The task fails with this cause, and cleans up as Proxmox would.
     FailTask(String),
     /// The task does its work, logs this, and ends as `WARNINGS: 1`.
@@ -63,6 +66,7 @@ impl Effect {
 pub struct Fault {
     method: String,
     path: String,
+    node: String,
     params: Vec<(String, String)>,
     nth: usize,
     times: usize,
@@ -72,7 +76,15 @@ pub struct Fault {
 impl Fault {
     /// In `method` and `path`, `*` stands for any text. The path has no `/api2/json`.
     pub fn on(method: &str, path: &str, effect: Effect) -> Self {
-        Self { method: method.into(), path: path.into(), params: Vec::new(), nth: 1, times: 1, effect }
+        Self {
+            method: method.into(),
+            path: path.into(),
+            node: "*".into(),
+            params: Vec::new(),
+            nth: 1,
+            times: 1,
+            effect,
+        }
     }
 
     /// The nth request of any kind from now, counting from 1.
@@ -84,6 +96,11 @@ impl Fault {
     pub fn with_param(mut self, name: &str, value: &str) -> Self {
         self.params.push((name.into(), value.into()));
         self
+    }
+
+    /// Only requests that the client sends to this node's endpoint.
+    pub fn via(self, node: &str) -> Self {
+        Self { node: node.into(), ..self }
     }
 
     /// Begins at the nth match, counting from 1.
@@ -102,7 +119,10 @@ impl Fault {
     fn matches(&self, request: &Request) -> bool {
         let has =
             |(name, pattern): &(String, String)| request.params.get(name).is_some_and(|value| glob(pattern, value));
-        glob(&self.method, &request.method) && glob(&self.path, &request.path) && self.params.iter().all(has)
+        glob(&self.node, &request.node)
+            && glob(&self.method, &request.method)
+            && glob(&self.path, &request.path)
+            && self.params.iter().all(has)
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 thread_local! {
     /// Set while a fault's callback runs, which must not wait for its own request.
@@ -24,7 +24,7 @@ thread_local! {
 pub struct Handle(pub(crate) Arc<World>);
 
 #[track_caller]
-fn must<T>(outcome: Outcome<T>) -> T {
+pub(crate) fn must<T>(outcome: Outcome<T>) -> T {
     match outcome {
         Ok(value) => value,
         Err(error) => panic!("pve-sim: {}", error.text()),
@@ -42,7 +42,7 @@ impl Handle {
     /// Calls the API as `root@pam`, and waits for any task: a failed one is an error. `params` is a JSON object or null.
     /// The call is not logged, meets no injected fault and takes no simulated time.
     pub fn admin(&self, method: &str, path: &str, params: Value) -> Result<Value, ApiError> {
-        let mut call = Call::new(&self.0, Identity::root(), config_from_json(&params));
+        let mut call = Call::new(&self.0, &self.0.healthy_node(), Identity::root(), config_from_json(&params));
         call.instant = true;
         let answer = crate::api::dispatch(&mut call, method, path)?;
         match call.forked.get().map(|task| task.wait(PATIENCE)) {
@@ -266,7 +266,7 @@ impl Handle {
     }
 
     #[track_caller]
-    fn check_node(&self, node: &str) {
+    pub(crate) fn check_node(&self, node: &str) {
         assert!(self.0.cluster.node(node).is_some(), "pve-sim: no such cluster node '{node}'");
     }
 }

@@ -12,6 +12,8 @@ use std::time::Instant;
 pub struct Request {
     /// In order of arrival, from 1.
     pub number: u64,
+    /// The node that the client talked to.
+    pub node: String,
     /// Which TLS connection carried it, from 1.
     pub connection: u64,
     pub method: String,

@@ -22,6 +22,7 @@ mod latency;
 mod locks;
 mod mapping;
 mod model;
+mod outage;
 mod schema;
 mod snapshot;
 mod task;
@@ -34,6 +35,7 @@ pub use cluster::{
 pub use error::ApiError;
 pub use fault::{Callback, Effect, Fault, Injected};
 pub use handle::Handle;
+pub use http::Endpoint;
 pub use journal::Request;
 pub use latency::{LATENCY, Latency, transfer_time};
 pub use mapping::{Mapping, MappingKind};
@@ -52,9 +54,8 @@ pub const GIB: u64 = 1 << 30;
 pub struct Sim {
     handle: Handle,
     runtime: Option<tokio::runtime::Runtime>,
-    port: u16,
     token: String,
-    certificates: http::Certificates,
+    ca_pem: String,
     ca_file: tempfile::NamedTempFile,
 }
 
@@ -64,19 +65,22 @@ impl Sim {
         Self::try_start(options).expect("pve-sim did not start")
     }
 
-    /// Listens on a free port of 127.0.0.1.
+    /// Listens on a free port of 127.0.0.1 for each node.
     pub fn try_start(options: Options) -> anyhow::Result<Self> {
         let handle = Handle(Arc::new(world::World::new(options)?));
         let token = handle.add_token(handle.0.cluster.token_acl.clone().unwrap_or_else(|| handle.least_privileges()));
-        let certificates = http::Certificates::new(handle.0.api_node())?;
-        handle.0.fingerprint.get_or_init(|| certificates.fingerprint.clone());
+        let authority = http::Authority::new()?;
         let mut ca_file = tempfile::Builder::new().prefix("pve-sim-ca-").suffix(".pem").tempfile()?;
-        ca_file.write_all(certificates.ca_pem.as_bytes())?;
+        ca_file.write_all(authority.pem.as_bytes())?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-        let port = listener.local_addr()?.port();
-        runtime.spawn(http::serve(handle.0.clone(), listener, certificates.acceptor.clone()));
-        Ok(Self { handle, runtime: Some(runtime), port, token, certificates, ca_file })
+        let mut listeners = Vec::new();
+        for node in &handle.0.cluster.nodes {
+            listeners.push(http::Listener::new(&node.name, authority.certify(&node.name)?, runtime.handle().clone())?);
+        }
+        for listener in handle.0.listeners.get_or_init(|| listeners) {
+            listener.open(&handle.0)?;
+        }
+        Ok(Self { handle, runtime: Some(runtime), token, ca_pem: authority.pem, ca_file })
     }
 
     /// `PROXMOX_VE_ENDPOINT`, `_API_TOKEN` and `_FINGERPRINT`.
@@ -84,30 +88,44 @@ impl Sim {
         vec![
             ("PROXMOX_VE_ENDPOINT", self.endpoint()),
             ("PROXMOX_VE_API_TOKEN", self.token.clone()),
-            ("PROXMOX_VE_FINGERPRINT", self.certificates.fingerprint.clone()),
+            ("PROXMOX_VE_FINGERPRINT", self.fingerprint().into()),
         ]
     }
 
-    /// `https://127.0.0.1:PORT/`.
+    /// Each node's, in the cluster's order. One CA signs all, and a token or a ticket is valid on each.
+    pub fn endpoints(&self) -> Vec<Endpoint> {
+        self.handle.0.cluster.nodes.iter().map(|node| self.endpoint_of(&node.name).clone()).collect()
+    }
+
+    /// Panics on a node that is not there.
+    pub fn endpoint_of(&self, node: &str) -> &Endpoint {
+        &self.handle.0.listener(node).endpoint
+    }
+
+    fn first_endpoint(&self) -> &Endpoint {
+        self.endpoint_of(self.handle.0.api_node())
+    }
+
+    /// `https://127.0.0.1:PORT/` of the first node.
     pub fn endpoint(&self) -> String {
-        format!("https://127.0.0.1:{}/", self.port)
+        self.first_endpoint().url.clone()
     }
 
     pub fn port(&self) -> u16 {
-        self.port
+        self.first_endpoint().port
     }
 
     pub fn token(&self) -> &str {
         &self.token
     }
 
-    /// The SHA-256 of the server's certificate, as `AB:CD:…`.
+    /// The SHA-256 of the first node's certificate, as `AB:CD:…`.
     pub fn fingerprint(&self) -> &str {
-        &self.certificates.fingerprint
+        &self.first_endpoint().fingerprint
     }
 
     pub fn ca_pem(&self) -> &str {
-        &self.certificates.ca_pem
+        &self.ca_pem
     }
 
     /// A file that holds [`Sim::ca_pem`] while the simulator runs.

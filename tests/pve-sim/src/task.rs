@@ -77,6 +77,12 @@ impl Task {
         self.resume();
     }
 
+    /// Ends it where it is, with nothing cleaned up.
+    pub fn kill(&self) {
+        hold(&self.progress).killed = true;
+        self.interrupt();
+    }
+
     pub fn resume(&self) {
         hold(&self.progress).hung = false;
         self.changed.notify_all();

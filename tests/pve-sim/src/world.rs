@@ -3,13 +3,15 @@
 use crate::access::Accounts;
 use crate::error::Outcome;
 use crate::fault::Faults;
+use crate::http::Listener;
 use crate::journal::Journal;
 use crate::locks::{Locks, hold};
 use crate::model::State;
 use crate::task::Tasks;
 use crate::{Cluster, LATENCY};
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -71,8 +73,12 @@ pub(crate) struct World {
     pub cluster: Arc<Cluster>,
     /// What `GET /version` says.
     pub version: Mutex<String>,
-    /// Of the certificate that the API is served with.
-    pub fingerprint: OnceLock<String>,
+    /// One for each node, in the cluster's order.
+    pub listeners: OnceLock<Vec<Listener>>,
+    /// How many connections they have accepted.
+    pub connections: AtomicU64,
+    /// By the node that is cut off.
+    pub stale_views: Mutex<HashMap<String, Arc<Mutex<State>>>>,
     state: Mutex<State>,
     pub accounts: Mutex<Accounts>,
     pub tasks: Mutex<Tasks>,
@@ -102,7 +108,9 @@ impl World {
             version: Mutex::new(options.version.latest().into()),
             options,
             cluster,
-            fingerprint: OnceLock::new(),
+            listeners: OnceLock::new(),
+            connections: AtomicU64::new(0),
+            stale_views: Mutex::default(),
             state: Mutex::new(state),
             accounts: Mutex::default(),
             tasks: Mutex::default(),
@@ -119,6 +127,19 @@ impl World {
 
     pub fn scaled(&self, time: Duration) -> Duration {
         time.mul_f64(self.options.time_scale)
+    }
+
+    pub fn listener(&self, node: &str) -> &Listener {
+        let mut listeners = self.listeners.get().into_iter().flatten();
+        listeners.find(|listener| listener.endpoint.node == node).expect("pve-sim: no such cluster node")
+    }
+
+    /// The first node that is neither switched off nor cut off. A test's own calls go to it.
+    pub fn healthy_node(&self) -> String {
+        let state = self.state();
+        let mut names = self.cluster.nodes.iter().map(|node| node.name.as_str());
+        let healthy = names.find(|name| !state.switched_off.contains(*name) && !state.cut_off.contains(*name));
+        healthy.unwrap_or(self.api_node()).into()
     }
 
     pub fn api_node(&self) -> &str {

@@ -118,10 +118,10 @@ pub fn resources(call: &Call) -> Outcome {
 
 pub fn status(call: &Call) -> Outcome {
     let (state, nodes) = (call.state(), &call.world.cluster.nodes);
-    let cluster = json!({"id": "cluster", "type": "cluster", "name": "sim", "nodes": nodes.len(), "version": nodes.len(), "quorate": u8::from(state.quorate)});
+    let cluster = json!({"id": "cluster", "type": "cluster", "name": "sim", "nodes": nodes.len(), "version": nodes.len(), "quorate": u8::from(state.is_quorate(&call.serving))});
     let members = nodes.iter().zip(1..).map(|(node, number)| json!({
         "id": format!("node/{}", node.name), "type": "node", "name": node.name, "nodeid": number, "level": "",
-        "ip": call.world.cluster.address_of(&node.name), "local": u8::from(number == 1), "online": u8::from(!state.offline.contains_key(&node.name)),
+        "ip": call.world.cluster.address_of(&node.name), "local": u8::from(node.name == call.serving), "online": u8::from(!state.offline.contains_key(&node.name)),
     }));
     Ok(std::iter::once(cluster).chain(members).collect())
 }

@@ -14,6 +14,7 @@ mod upload;
 use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
+use crate::locks::hold;
 use crate::model::Config;
 use crate::schema::{self, NODE, SNAPSHOT, STORAGE, VMID};
 use routes::{ROUTES, Route, Server};
@@ -70,6 +71,8 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     call.vmid = call.number("vmid").unwrap_or(0);
     if let Some(node) = named_node(call) {
         call.node = node.into();
+    } else if method == "GET" {
+        call.stale_view = hold(&call.world.stale_views).get(&call.serving).cloned();
     }
     if let Some((acl_path, privileges)) = route.guard.split_once(' ') {
         let acl_path = acl_path
@@ -77,7 +80,7 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
             .map_or(acl_path.into(), |(start, name)| format!("{start}{}", call.text(name.trim_end_matches('}'))));
         call.need(&acl_path, privileges)?;
     }
-    let serving = if route.server == Server::Upload { call.world.api_node() } else { &call.node };
+    let serving = if route.server == Server::Upload { &call.serving } else { &call.node };
     reach(call, serving)?;
     // A handler blocks its worker, but passing a call on to another process does not.
     let pool = format!("{} on {serving}", if route.server == Server::Proxy { "pveproxy" } else { "pvedaemon" });
@@ -105,7 +108,7 @@ fn reach(call: &Call, node: &str) -> Outcome<()> {
             call.node
         );
     }
-    if named_node(call).is_some() && call.state().offline.contains_key(node) {
+    if named_node(call).is_some() && !call.state().reaches(&call.serving, node) {
         call.work(LATENCY.no_route)?;
         return Err(ApiError::new(595, "No route to host"));
     }

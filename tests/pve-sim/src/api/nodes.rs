@@ -8,6 +8,8 @@ use crate::model::State;
 use crate::{Bridge, BridgeKind, MIB, Node};
 use serde_json::{Value, json};
 
+const HOST_MEMORY: u64 = 2048 * MIB;
+
 pub fn version(call: &Call) -> Outcome {
     let (major, minor) = call.release();
     let version = hold(&call.world.version).clone();
@@ -24,7 +26,7 @@ pub fn row(call: &Call, state: &State, node: &Node) -> Value {
     match online && call.who.has(&format!("/nodes/{}", node.name), "Sys.Audit") {
         true => merge(
             row,
-            json!({"maxcpu": node.cpus, "maxmem": node.memory_mib * MIB, "cpu": 0.01, "mem": 2048 * MIB, "uptime": 86400}),
+            json!({"maxcpu": node.cpus, "maxmem": node.memory_mib * MIB, "cpu": 0.01, "mem": used_memory(state, node), "uptime": 86400}),
         ),
         false => row,
     }
@@ -37,17 +39,20 @@ pub fn list(call: &Call) -> Outcome {
     Ok(nodes.map(|node| merge(row(call, &state, node), json!({"ssl_fingerprint": fingerprint(call, node)}))).collect())
 }
 
-/// Only the node that serves the API has a certificate. The others' fingerprints are made up.
-fn fingerprint(call: &Call, node: &Node) -> String {
-    match call.world.fingerprint.get() {
-        Some(real) if node.name == call.world.api_node() => real.clone(),
-        _ => crate::http::fingerprint(node.name.as_bytes()),
-    }
+fn fingerprint<'a>(call: &'a Call, node: &Node) -> &'a str {
+    &call.world.listener(&node.name).endpoint.fingerprint
+}
+
+/// The node's own share, and all that its running VMs may use. It lags as their statuses do.
+fn used_memory(state: &State, node: &Node) -> u64 {
+    let guests = state.vms_on(&node.name).filter_map(|(vmid, _)| state.listed_stats(vmid, &node.name));
+    let running = guests.filter(|stats| stats.running).map(|stats| stats.memory);
+    running.fold(HOST_MEMORY, u64::saturating_add).min(node.memory_mib * MIB)
 }
 
 pub fn status(call: &Call) -> Outcome {
     let node = call.world.cluster.node(&call.node).cloned().unwrap_or_default();
-    let (total, used) = (node.memory_mib * MIB, node.memory_mib.min(2048) * MIB);
+    let (total, used) = (node.memory_mib * MIB, used_memory(&call.state(), &node));
     Ok(json!({
         "pveversion": format!("pve-manager/{}/0000000000000000", hold(&call.world.version)), "uptime": 86400, "cpu": 0.01,
         "cpuinfo": {"cpus": node.cpus, "cores": node.cpus, "sockets": 1}, "memory": {"total": total, "used": used, "free": total - used},

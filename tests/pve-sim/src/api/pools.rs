@@ -31,7 +31,7 @@ pub fn update(call: &Call) -> Outcome {
 fn change_members(call: &Call) -> Outcome<()> {
     let pool = call.text("poolid");
     call.state().check_pool(Some(pool))?;
-    call.state().check_quorum()?;
+    call.state().check_quorum(&call.node)?;
     let vmids: Vec<u32> = split_list(call.text("vms")).filter_map(|vmid| vmid.parse().ok()).collect();
     for &vmid in &vmids {
         call.need(&format!("/vms/{vmid}"), "Permissions.Modify|VM.Allocate")?;

@@ -17,7 +17,7 @@ pub(super) enum Server {
     Daemon,
     /// pvedaemon, and it forks a task.
     Fork,
-    /// As `Fork`, but always on the node that serves the API.
+    /// As `Fork`, but always on the node that the client talks to.
     Upload,
 }
 use Server::*;

@@ -141,12 +141,12 @@ pub fn volume(call: &Call) -> Outcome {
 
 /// Making or freeing a volume takes its storage's lock. Without quorum, a shared one's is awaited in vain.
 pub fn await_lock(job: &Call, storage: &str) -> Outcome<()> {
-    if job.state().check_lockable(storage).is_ok() {
+    if job.state().check_lockable(&job.node, storage).is_ok() {
         return Ok(());
     }
     job.log(format!("trying to acquire cfs lock 'storage-{storage}' ..."));
     job.work(LATENCY.lock_wait)?;
-    job.state().check_lockable(storage)
+    job.state().check_lockable(&job.node, storage)
 }
 
 pub fn free(job: &Call, volid: &Volid) -> Outcome<()> {

@@ -56,10 +56,10 @@ pub fn check_image(volid: &Volid, blob: &Blob, path: &str) -> Outcome<()> {
 pub fn upload(call: &Call) -> Outcome {
     let Some(blob) = call.upload.clone() else { die!("missing temporary file name") };
     let (storage, volid) = destination(call)?;
-    if call.state().offline.contains_key(&call.node) {
+    if !call.state().reaches(&call.serving, &call.node) {
         return Err(unreachable_storage(call, &storage.name));
     }
-    call.fork_on(call.world.api_node(), "imgcopy", "", move |job| {
+    call.fork_on(&call.serving, "imgcopy", "", move |job| {
         job.log(format!("starting file import from: {SPOOL_FILE}"));
         if let Some((algorithm, expected)) = checksum(job) {
             blob.verify(algorithm, expected)?;
@@ -94,7 +94,7 @@ fn copy(job: &Call, storage: &Storage, volid: &Volid, blob: Blob) -> Outcome<()>
         die!("cp: error writing '{}': No space left on device", storage.path_of(&volid.name));
     }
     job.state().put_file(&job.node, volid, blob.partial())?;
-    let rate = if job.node == job.world.api_node() { LATENCY.copy_rate } else { LATENCY.network_rate };
+    let rate = if job.node == job.serving { LATENCY.copy_rate } else { LATENCY.network_rate };
     job.work(LATENCY.file_task + transfer_time(blob.size, rate))?;
     job.log("finished file import successfully");
     job.state().put_file(&job.node, volid, blob)

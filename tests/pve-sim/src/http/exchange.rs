@@ -16,6 +16,7 @@ use hyper::body::{Bytes, Incoming};
 use serde_json::json;
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 const SMALLEST_COMPRESSED: usize = 1025;
 
@@ -88,6 +89,7 @@ impl Answer {
 /// An error drops the connection.
 pub(super) async fn respond(
     world: Arc<World>,
+    node: String,
     request: hyper::Request<Incoming>,
     connection: u64,
 ) -> anyhow::Result<hyper::Response<Full<Bytes>>> {
@@ -96,8 +98,14 @@ pub(super) async fn respond(
     let full_path = decode(head.uri.path());
     let api_path = full_path.strip_prefix("/api2/json").map(|path| path.trim_end_matches('/'));
     let (method, path) = (head.method.to_string(), api_path.unwrap_or(&full_path).to_owned());
-    let mut entry =
-        Request { connection, method, path, request_bytes: content_length(&head), ..hold(&world.journal).arrive() };
+    let mut entry = Request {
+        node,
+        connection,
+        method,
+        path,
+        request_bytes: content_length(&head),
+        ..hold(&world.journal).arrive()
+    };
     let who = match api_path {
         None => {
             Err(ApiError::new(if entry.method == "GET" { 500 } else { 501 }, format!("no such file '{full_path}'")))
@@ -116,7 +124,7 @@ pub(super) async fn respond(
     };
     entry.params = without_secrets(&params);
     let call = who.and_then(|who| {
-        let mut call = Call::new(&world, who, params);
+        let mut call = Call::new(&world, &entry.node, who, params);
         call.upload = upload?;
         Ok(call)
     });
@@ -177,7 +185,7 @@ fn answer(world: &Arc<World>, entry: &mut Request, call: Outcome<Call>) -> Optio
             Effect::WarnTask(line) => fate = Some(Fate::Warn(line.clone())),
             Effect::KillTask => fate = Some(Fate::Kill),
             Effect::HangTask => fate = Some(Fate::Hang),
-            Effect::After(_) | Effect::RefuseAfter(..) | Effect::DropAfter => {}
+            Effect::After(_) | Effect::RefuseAfter(..) | Effect::DropAfter | Effect::SwitchOffAfter => {}
         }
     }
     let refused_on_headers = call.as_ref().is_err_and(|error| error.status == 403);
@@ -197,10 +205,22 @@ fn answer(world: &Arc<World>, entry: &mut Request, call: Outcome<Call>) -> Optio
             Effect::After(callback) => run_callback(world, callback, entry),
             Effect::RefuseAfter(status, reason) => answer = refusal(status, reason),
             Effect::DropAfter => answer = None,
+            Effect::SwitchOffAfter => {
+                await_local_task(world, entry);
+                Handle(world.clone()).switch_off(&entry.node);
+                answer = None;
+            }
             _ => {}
         }
     }
     answer
+}
+
+/// Lets the request's task end or hang, if it runs on the node that served the request.
+fn await_local_task(world: &World, entry: &Request) {
+    let task = entry.task.as_ref().and_then(|upid| hold(&world.tasks).by_upid.get(upid).cloned());
+    let Some(task) = task.filter(|task| task.node == entry.node) else { return };
+    while task.wait(Duration::from_millis(2)).is_none() && !hold(&task.progress).hung {}
 }
 
 fn run_callback(world: &Arc<World>, callback: &Callback, request: &Request) {

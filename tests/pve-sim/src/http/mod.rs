@@ -1,42 +1,26 @@
 //! pveproxy: connections, TLS and HTTP.
 
 mod exchange;
+mod listener;
 mod multipart;
 mod request;
 mod tls;
 
-pub(crate) use tls::{Certificates, fingerprint};
+pub use listener::Endpoint;
+pub(crate) use listener::Listener;
+pub(crate) use tls::Authority;
 
 use crate::world::World;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use tokio::net::{TcpListener, TcpStream};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 const TLS_HANDSHAKE: u8 = 0x16;
-
-pub(crate) async fn serve(world: Arc<World>, listener: TcpListener, acceptor: TlsAcceptor) {
-    for number in 1.. {
-        let Ok((stream, _)) = listener.accept().await else {
-            pause(Duration::from_millis(10)).await;
-            continue;
-        };
-        let mut outage = world.proxy_down_until.subscribe();
-        if *outage.borrow_and_update() > Instant::now() {
-            continue;
-        }
-        let connection = connection(world.clone(), stream, acceptor.clone(), number);
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = connection => {}
-                _ = outage.changed() => {}
-            }
-        });
-    }
-}
 
 /// Even a sleep of nothing would wait for the timer's next tick.
 async fn pause(time: Duration) {
@@ -45,7 +29,8 @@ async fn pause(time: Duration) {
     }
 }
 
-async fn connection(world: Arc<World>, stream: TcpStream, acceptor: TlsAcceptor, number: u64) -> anyhow::Result<()> {
+async fn connection(world: Arc<World>, node: String, stream: TcpStream, acceptor: TlsAcceptor) -> anyhow::Result<()> {
+    let number = world.connections.fetch_add(1, Ordering::SeqCst) + 1;
     stream.set_nodelay(true)?;
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(world.options.idle_timeout).title_case_headers(true);
@@ -59,6 +44,6 @@ async fn connection(world: Arc<World>, stream: TcpStream, acceptor: TlsAcceptor,
     // One round trip for TCP, and one for TLS 1.3.
     pause(world.options.rtt * 2).await;
     let stream = acceptor.accept(stream).await?;
-    let service = service_fn(|request| exchange::respond(world.clone(), request, number));
+    let service = service_fn(|request| exchange::respond(world.clone(), node.clone(), request, number));
     Ok(server.serve_connection(TokioIo::new(stream), service).await?)
 }

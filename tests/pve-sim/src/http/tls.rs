@@ -1,4 +1,4 @@
-//! A node's certificate, signed by its cluster's own CA.
+//! The cluster's own CA, and the certificate that it signs for each node.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -7,8 +7,12 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) struct Certificates {
-    pub ca_pem: String,
+pub(crate) struct Authority {
+    pub pem: String,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+pub(crate) struct Certificate {
     pub fingerprint: String,
     pub acceptor: TlsAcceptor,
 }
@@ -22,13 +26,13 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(provider)
 }
 
-pub(crate) fn fingerprint(certificate: &[u8]) -> String {
+fn fingerprint(certificate: &[u8]) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, certificate);
     digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
 }
 
-impl Certificates {
-    pub fn new(node: &str) -> anyhow::Result<Self> {
+impl Authority {
+    pub fn new() -> anyhow::Result<Self> {
         let mut ca = CertificateParams::default();
         ca.distinguished_name.push(DnType::CommonName, "Proxmox Virtual Environment");
         ca.distinguished_name.push(DnType::OrganizationalUnitName, crate::model::uuid());
@@ -36,14 +40,16 @@ impl Certificates {
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let ca_key = KeyPair::generate()?;
-        let ca_pem = ca.self_signed(&ca_key)?.pem();
+        Ok(Self { pem: ca.self_signed(&ca_key)?.pem(), issuer: Issuer::new(ca, ca_key) })
+    }
 
+    pub fn certify(&self, node: &str) -> anyhow::Result<Certificate> {
         let mut leaf = CertificateParams::new(["localhost", "127.0.0.1", "::1", node].map(String::from))?;
         leaf.distinguished_name.push(DnType::CommonName, node);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        let certificate = leaf.signed_by(&key, &Issuer::new(ca, ca_key))?;
+        let certificate = leaf.signed_by(&key, &self.issuer)?;
 
         let fingerprint = fingerprint(certificate.der());
         // Like pveproxy, it sends the node's certificate alone.
@@ -51,6 +57,6 @@ impl Certificates {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        Ok(Self { ca_pem, fingerprint, acceptor: Arc::new(config).into() })
+        Ok(Certificate { fingerprint, acceptor: Arc::new(config).into() })
     }
 }

@@ -4,6 +4,7 @@ mod blob;
 mod drive;
 mod guest;
 mod history;
+mod quorum;
 mod references;
 mod saved;
 mod state;

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 /// A guest's stats from a moment on. No moment means long ago; no stats, that it was destroyed.
 type Broadcast = (Option<Instant>, Option<Stats>);
 
+#[derive(Clone)]
 pub(crate) struct State {
     pub cluster: Arc<Cluster>,
     guests: BTreeMap<u32, Guest>,
@@ -22,7 +23,12 @@ pub(crate) struct State {
     pub(super) stores: BTreeMap<(String, Option<String>), Store>,
     /// Since when; `None` is long ago.
     pub offline: HashMap<String, Option<Instant>>,
+    /// Those of the offline nodes that have no power.
+    pub switched_off: BTreeSet<String>,
+    /// Those that run on, but reach no other node.
+    pub cut_off: BTreeSet<String>,
     pub without_internet: BTreeSet<String>,
+    /// If not, no node has a quorum, however many are up.
     pub quorate: bool,
     pub tags: TagPolicy,
     pub mappings: Vec<Mapping>,
@@ -41,6 +47,8 @@ impl State {
             list_lag,
             stores: BTreeMap::new(),
             offline: HashMap::new(),
+            switched_off: BTreeSet::new(),
+            cut_off: BTreeSet::new(),
             without_internet: BTreeSet::new(),
             quorate: true,
             events: Vec::new(),
@@ -65,20 +73,6 @@ impl State {
 
     pub fn pool_of(&self, vmid: u32) -> Option<String> {
         self.guests.get(&vmid)?.pool.clone()
-    }
-
-    pub fn check_quorum(&self) -> Outcome<()> {
-        if !self.quorate {
-            die!("cluster not ready - no quorum?");
-        }
-        Ok(())
-    }
-
-    pub fn check_writable(&self, node: &str, vmid: u32) -> Outcome<()> {
-        if !self.quorate {
-            die!("unable to open file '/etc/pve/nodes/{node}/qemu-server/{vmid}.conf.tmp.4096' - Permission denied");
-        }
-        Ok(())
     }
 
     pub fn check_pool(&self, pool: Option<&str>) -> Outcome<()> {

@@ -64,7 +64,7 @@ pub(crate) struct NewDisk<'a> {
     pub disk: Disk,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Store {
     /// By owner, then by name.
     disks: BTreeMap<u32, BTreeMap<String, Disk>>,
@@ -146,8 +146,8 @@ impl State {
     }
 
     /// A shared storage's lock lives in the cluster's file system, which is read-only without quorum.
-    pub fn check_lockable(&self, storage: &str) -> Outcome<()> {
-        if !self.quorate && self.storage(storage)?.shared() {
+    pub fn check_lockable(&self, node: &str, storage: &str) -> Outcome<()> {
+        if !self.is_quorate(node) && self.storage(storage)?.shared() {
             die!("cfs-lock 'storage-{storage}' error: no quorum!");
         }
         Ok(())
@@ -224,7 +224,7 @@ impl State {
     /// Frees a volume as Proxmox does, which can fail. One that is not there is no error.
     pub fn try_free(&mut self, node: &str, volid: &Volid) -> Outcome<()> {
         let storage = self.storage_on(node, &volid.storage)?;
-        self.check_lockable(&storage.name)?;
+        self.check_lockable(node, &storage.name)?;
         if self.has_linked_clones(node, volid) {
             die!("base volume '{}' is still in use by linked clones", volid.name);
         }

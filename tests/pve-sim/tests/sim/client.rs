@@ -54,6 +54,10 @@ pub struct Connection(pub BufReader<rustls::StreamOwned<rustls::ClientConnection
 
 impl Connection {
     pub fn open(sim: &Sim) -> Self {
+        Self::to_port(sim, sim.port())
+    }
+
+    pub fn to_port(sim: &Sim, port: u16) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(sim.ca_pem().as_bytes()).unwrap()).unwrap();
         let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
@@ -61,7 +65,7 @@ impl Connection {
             rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
         let config = config.with_root_certificates(roots).with_no_client_auth();
         let tls = rustls::ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-        let socket = TcpStream::connect(("127.0.0.1", sim.port())).unwrap();
+        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         Self(BufReader::new(rustls::StreamOwned::new(tls, socket)))
@@ -89,6 +93,7 @@ impl Connection {
 
 pub struct Client<'a> {
     sim: &'a Sim,
+    port: u16,
     pub auth: String,
 }
 
@@ -98,7 +103,7 @@ impl<'a> Client<'a> {
     }
 
     pub fn with_token(sim: &'a Sim, token: &str) -> Self {
-        Self { sim, auth: format!("Authorization: PVEAPIToken={token}\r\n") }
+        Self { sim, port: sim.port(), auth: format!("Authorization: PVEAPIToken={token}\r\n") }
     }
 
     /// With the Administrator role, which is still not root.
@@ -106,8 +111,13 @@ impl<'a> Client<'a> {
         Self::with_token(sim, &sim.add_token(vec![Grant::administrator()]))
     }
 
+    /// Talks to this node, and not to the first.
+    pub fn via(self, node: &str) -> Self {
+        Self { port: self.sim.endpoint_of(node).port, ..self }
+    }
+
     pub fn raw(&self, call: &str, headers: &str, body: &[u8]) -> Reply {
-        Connection::open(self.sim).send(call, &format!("{}{headers}", self.auth), body)
+        Connection::to_port(self.sim, self.port).send(call, &format!("{}{headers}", self.auth), body)
     }
 
     /// `METHOD PATH NAME=VALUE…`, already URL-encoded. `~` is short for `/nodes/pve1`.

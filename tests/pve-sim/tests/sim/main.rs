@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod devices;
 mod disk_moves;
+mod endpoints;
 mod faults;
 mod fields;
 mod files;

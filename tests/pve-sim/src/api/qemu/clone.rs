@@ -198,5 +198,5 @@ fn check_destination(call: &Call, target: Option<&str>) -> Outcome<()> {
             die!("can't clone to non-shared storage '{name}'");
         }
     }
-    state.check_quorum()
+    state.check_quorum(&call.node)
 }

@@ -17,7 +17,7 @@ pub fn create(call: &Call) -> Outcome {
     if let Some(archive) = call.get("archive") {
         die!("volume '{archive}' does not exist");
     }
-    call.state().check_quorum()?;
+    call.state().check_quorum(&call.node)?;
     checks::check_pool(call)?;
     call.get("storage").map_or(Ok(()), |storage| call.need_on_storage(storage, "Datastore.AllocateSpace"))?;
     if call.flag("ha-managed") {

@@ -44,7 +44,7 @@ pub fn start(call: &Call) -> Outcome {
         "targetstorage",
         "force-cpu",
     ])?;
-    call.state().check_quorum()?;
+    call.state().check_quorum(&call.node)?;
     if is_ha_managed(call) {
         return request_of_ha(call, "hastart", "qmstart", |job| job.lock_vm().and_then(|_lock| boot(job)));
     }

@@ -24,7 +24,7 @@ pub fn migrate(call: &Call) -> Outcome {
     if target == call.node {
         return Err(ApiError::parameter("target", "target is local node."));
     }
-    call.state().check_quorum()?;
+    call.state().check_quorum(&call.node)?;
     if call.world.cluster.node(target).is_none() {
         die!("no such cluster node '{target}'");
     }

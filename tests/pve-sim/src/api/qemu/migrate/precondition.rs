@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
 
 pub fn read(call: &Call) -> Outcome {
-    call.state().check_quorum()?;
+    call.state().check_quorum(&call.node)?;
     let vm = call.vm()?;
     vm.check_unlocked()?;
     let state = call.state();

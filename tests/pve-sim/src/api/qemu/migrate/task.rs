@@ -80,7 +80,7 @@ fn prepare(job: &Call) -> Outcome<Guest> {
 }
 
 fn check_target(job: &Call) -> Outcome<()> {
-    if job.state().offline.contains_key(job.text("target")) {
+    if !job.state().reaches(&job.node, job.text("target")) {
         die!("Can't connect to destination address using public key");
     }
     Ok(())
