@@ -1,6 +1,7 @@
 //! What a test can see and do, apart from HTTPS. A method panics on a node, storage or VM that is not there.
 
 use crate::access::Identity;
+use crate::api::ha::manager::Manager;
 use crate::call::Call;
 use crate::error::Outcome;
 use crate::locks::hold;
@@ -248,9 +249,27 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.interfaces = interfaces));
     }
 
+    /// Makes a VM an HA resource that is asked to stay as it is, running or not. Or takes it out of HA.
     #[track_caller]
     pub fn set_ha(&self, vmid: u32, managed: bool) {
-        must(self.0.state().update(vmid, |vm| vm.ha = managed));
+        must(self.0.state().edit(vmid, |vm, state| {
+            let now = if vm.running { "started" } else { "stopped" };
+            if managed {
+                state.ha.request(vmid, now);
+                state.ha.states.insert(vmid, now);
+            } else {
+                state.ha.remove(vmid, true);
+            }
+            Ok(())
+        }));
+    }
+
+    /// Has HA shut a managed VM down, move it and start it again, whatever its rules say. From a node that is offline,
+    /// the VM is recovered: its local disks stay behind, and without them it ends in `error`.
+    #[track_caller]
+    pub fn ha_relocate(&self, vmid: u32, target: &str) {
+        self.check_node(target);
+        must(Manager::new(&self.0, true).relocate(vmid, target));
     }
 
     /// Adds a job that replicates the VM to another node. A VM's jobs are named `VMID-0`, `VMID-1` and so on.

@@ -1,5 +1,6 @@
 //! How a test takes one node out of the cluster, and brings it back.
 
+use crate::api::ha::manager::Manager;
 use crate::handle::{PATIENCE, must};
 use crate::locks::hold;
 use crate::model::{Guest, State};
@@ -40,6 +41,7 @@ impl Handle {
         set_power_where(&mut state, node, Power::Start, starts);
         drop(state);
         self.0.listener(node).open(&self.0).expect("pve-sim: the node's port did not open again");
+        Manager::new(&self.0, false).wake();
     }
 
     /// A node that is cut off still answers, but has no quorum and reaches no other node. Its cluster-wide lists stay

@@ -31,7 +31,12 @@ pub struct Vm {
     pub unplugged: Vec<String>,
     /// The cards and disks that are in its config, but that a failed change has cut the running guest off from.
     pub disconnected: Vec<String>,
+    /// Whether it is an HA resource.
     pub ha: bool,
+    /// The state that HA is asked to keep it in: `started`, `stopped`, `disabled` or `ignored`.
+    pub ha_request: Option<String>,
+    /// `hastate` in `/cluster/resources`, such as `started`, `stopped`, `migrate` or `error`.
+    pub ha_state: Option<String>,
     pub in_backup_job: bool,
 }
 
@@ -104,7 +109,9 @@ impl Snapshot {
                 snapshots: guest.snapshots.iter().map(|saved| saved.name.clone()).collect(),
                 unplugged: guest.unplugged.clone(),
                 disconnected: guest.disconnected.iter().cloned().collect(),
-                ha: guest.ha,
+                ha: state.ha.resource(vmid).is_some(),
+                ha_request: state.ha.requested(vmid).map(Into::into),
+                ha_state: state.ha.shown_state(vmid).map(Into::into),
                 in_backup_job: guest.in_backup_job,
             };
             snapshot.vms.insert(vmid, vm);

@@ -93,7 +93,7 @@ pub fn resources(call: &Call) -> Outcome {
     let mut rows: Vec<Value> =
         pools.map(|pool| json!({"id": format!("/pool/{pool}"), "type": "pool", "pool": pool})).collect();
     for (&vmid, guest) in state.guests().iter().filter(|(vmid, guest)| wants("vm") && may_audit(call, **vmid, guest)) {
-        let ha = guest.ha.then_some(if guest.running { "started" } else { "stopped" });
+        let ha = state.ha.shown_state(vmid);
         let tags = guest.get("tags").filter(|tags| *tags != " ");
         let fresh = json!({"tags": tags, "lock": guest.get("lock"), "pool": guest.pool.as_ref().filter(sees_pool), "hastate": ha});
         rows.push(merge(guest_row(call, &state, vmid, guest), fresh));

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod download;
+pub(crate) mod ha;
 mod mappings;
 mod nodes;
 mod pools;
@@ -46,9 +47,9 @@ fn fit(template: &str, call: &str) -> Option<Config> {
 
 pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     let line = format!("{method} {path}");
-    let Some((route, placeholders)) =
-        TEMPLATES.iter().find_map(|(route, template)| Some((*route, fit(template, &line)?)))
-    else {
+    let found = TEMPLATES.iter().find_map(|(route, template)| Some((*route, fit(template, &line)?)));
+    let only_on_9 = path.starts_with("/cluster/ha/rules");
+    let Some((route, placeholders)) = found.filter(|_| call.is_v9() || !only_on_9) else {
         return Err(ApiError::new(501, format!("Method '{line}' not implemented")));
     };
     for (name, value) in &placeholders {
@@ -64,7 +65,7 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
         ("vmid", VMID),
         ("storage", STORAGE),
         ("snapname", SNAPSHOT),
-        ("upid volume poolid", schema::Rule::Any),
+        ("upid volume poolid sid group rule", schema::Rule::Any),
     ];
     schema::validate(&[path_rules], &placeholders, call.is_v9())?;
     call.placeholders = placeholders;

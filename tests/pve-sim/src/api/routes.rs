@@ -1,5 +1,6 @@
 //! Every call: where it runs, the privilege that guards it, and its parameters.
 
+use super::ha::{groups, resources, rules};
 use super::qemu::{clone, config, create, lifecycle, listing, migrate, move_disk, power, rollback, snapshots};
 use super::{cluster, download, mappings, nodes, pools, storage, tasks, upload};
 use crate::call::Call;
@@ -48,6 +49,8 @@ const SNAPSHOTS: &str = "/vms/{vmid} VM.Snapshot";
 const CONFIGURE: &str = "/vms/{vmid} VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit";
 const READ_STORAGE: &str = "/storage/{storage} Datastore.Audit|Datastore.AllocateSpace";
 const ADD_FILE: &str = "/storage/{storage} Datastore.AllocateTemplate";
+const READ_HA: &str = "/ Sys.Audit";
+const WRITE_HA: &str = "/ Sys.Console";
 
 const UPDATE: Table = &[("delete revert", List(&CONFIG_ID)), ("digest", Text(40)), ("force skiplock", Flag)];
 const HALT: Table = &[("keepActive skiplock", Flag), ("timeout", COUNT)];
@@ -63,6 +66,26 @@ const POOL_MEMBERS: Table = &[("type", OneOf("qemu|lxc|storage"))];
 const NEW_FILE: Table = &[
     ("content!", OneOf("iso|vztmpl|import")), ("filename!", Text(255)),
     ("checksum", Any), ("checksum-algorithm", OneOf("md5|sha1|sha224|sha256|sha384|sha512")),
+];
+
+const HA_UPDATE: Table = &[("delete", List(&CONFIG_ID)), ("digest", Text(64))];
+const HA_NODES: Rule = List(&Pattern(r"[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(:\d+)?"));
+const HA_RULE_TYPE: Rule = OneOf("node-affinity|resource-affinity");
+const HA_MEMBERS: Rule = List(&Pattern(r"vm:\d+"));
+const HA_GROUP: Table = &[("comment", Text(4096)), ("nofailback restricted", Flag)];
+const HA_RESOURCE: Table = &[
+    ("comment", Text(4096)),
+    ("failback@9", Flag),
+    ("group", CONFIG_ID),
+    ("max_relocate max_restart", COUNT),
+    ("state", OneOf("started|stopped|enabled|disabled|ignored")),
+];
+const HA_RULE: Table = &[
+    ("type!", HA_RULE_TYPE),
+    ("affinity", OneOf("positive|negative")),
+    ("comment", Text(4096)),
+    ("disable strict", Flag),
+    ("nodes", HA_NODES),
 ];
 
 #[rustfmt::skip]
@@ -145,4 +168,19 @@ pub(super) const ROUTES: &[Route] = &[
     route("GET {vmid}/snapshot/{snapname}/config", Proxy, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback|VM.Audit", &[], snapshots::config),
     route("PUT {vmid}/snapshot/{snapname}/config", Daemon, SNAPSHOTS, &[&[("description", Any)]], snapshots::describe),
     route("POST {vmid}/snapshot/{snapname}/rollback", Fork, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback", &[&[("start", Flag)]], rollback::rollback),
+    route("GET /cluster/ha/resources", Proxy, READ_HA, &[&[("type", OneOf("ct|vm"))]], resources::list),
+    route("POST /cluster/ha/resources", Daemon, WRITE_HA, &[HA_RESOURCE, &[("sid!", Any), ("type", OneOf("ct|vm"))]], resources::create),
+    route("GET /cluster/ha/resources/{sid}", Proxy, READ_HA, &[], resources::read),
+    route("PUT /cluster/ha/resources/{sid}", Daemon, WRITE_HA, &[HA_RESOURCE, HA_UPDATE], resources::update),
+    route("DELETE /cluster/ha/resources/{sid}", Daemon, WRITE_HA, &[&[("purge@9", Flag)]], resources::delete),
+    route("GET /cluster/ha/groups", Proxy, READ_HA, &[], groups::list),
+    route("POST /cluster/ha/groups", Daemon, WRITE_HA, &[HA_GROUP, &[("group!", CONFIG_ID), ("nodes!", HA_NODES), ("type", OneOf("group"))]], groups::create),
+    route("GET /cluster/ha/groups/{group}", Proxy, READ_HA, &[], groups::read),
+    route("PUT /cluster/ha/groups/{group}", Daemon, WRITE_HA, &[HA_GROUP, HA_UPDATE, &[("nodes", HA_NODES)]], groups::update),
+    route("DELETE /cluster/ha/groups/{group}", Daemon, WRITE_HA, &[], groups::delete),
+    route("GET /cluster/ha/rules", Proxy, READ_HA, &[&[("type", HA_RULE_TYPE), ("resource", Any)]], rules::list),
+    route("POST /cluster/ha/rules", Daemon, WRITE_HA, &[HA_RULE, &[("rule!", CONFIG_ID), ("resources!", HA_MEMBERS)]], rules::create),
+    route("GET /cluster/ha/rules/{rule}", Proxy, READ_HA, &[], rules::read),
+    route("PUT /cluster/ha/rules/{rule}", Daemon, WRITE_HA, &[HA_RULE, HA_UPDATE, &[("resources", HA_MEMBERS)]], rules::update),
+    route("DELETE /cluster/ha/rules/{rule}", Daemon, WRITE_HA, &[], rules::delete),
 ];

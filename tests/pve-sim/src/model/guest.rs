@@ -25,7 +25,6 @@ pub(crate) struct Guest {
     pub boots: u32,
     pub power_changed: Option<Instant>,
     pub pool: Option<String>,
-    pub ha: bool,
     pub in_backup_job: bool,
     /// The target node of each replication job.
     pub replication_targets: Vec<String>,

@@ -3,6 +3,7 @@
 mod blob;
 mod drive;
 mod guest;
+pub(crate) mod ha;
 mod history;
 mod quorum;
 mod references;

@@ -1,5 +1,6 @@
 //! The guests, where they are, and the cluster's health.
 
+use super::ha::Ha;
 use super::store::Store;
 use super::{Content, Disk, Drive, Guest, Stats, config_from_json, family, is_drive, parse_size};
 use crate::error::{Outcome, die};
@@ -30,6 +31,7 @@ pub(crate) struct State {
     pub without_internet: BTreeSet<String>,
     /// If not, no node has a quorum, however many are up.
     pub quorate: bool,
+    pub ha: Ha,
     pub tags: TagPolicy,
     pub mappings: Vec<Mapping>,
     pub events: Vec<Event>,
@@ -51,6 +53,7 @@ impl State {
             cut_off: BTreeSet::new(),
             without_internet: BTreeSet::new(),
             quorate: true,
+            ha: Ha::default(),
             events: Vec::new(),
         }
     }

@@ -12,6 +12,7 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex};
 
+pub(crate) const MISSING: &str = "property is missing and it is not optional";
 pub(crate) const UNKNOWN: &str =
     "property is not defined in schema and the schema does not allow additional properties";
 
@@ -179,7 +180,7 @@ fn problems(tables: &[Table], values: &Config, v9: bool) -> BTreeMap<String, Str
         Some((name.clone(), why))
     });
     let missing = fields(tables).filter(|field| field.marks.contains('!') && !values.contains_key(field.name));
-    wrong.chain(missing.map(|field| (field.name.into(), "property is missing and it is not optional".into()))).collect()
+    wrong.chain(missing.map(|field| (field.name.into(), MISSING.into()))).collect()
 }
 
 pub(crate) fn validate(tables: &[Table], params: &Config, v9: bool) -> Outcome<()> {

@@ -11,6 +11,7 @@ mod faults;
 mod fields;
 mod files;
 mod formats;
+mod ha;
 mod hotplug;
 mod live_migration;
 mod mappings;

@@ -80,8 +80,11 @@ fn build(job: &Call, mut config: Config) -> Outcome<()> {
         state.update(job.vmid, |vm| {
             vm.config = config;
             vm.pool = job.get("pool").map(Into::into);
-            vm.ha = job.flag("ha-managed");
-        })
+        })?;
+        if job.flag("ha-managed") {
+            state.ha.request(job.vmid, if job.flag("start") { "started" } else { "stopped" });
+        }
+        Ok(())
     })
 }
 

@@ -102,7 +102,7 @@ pub fn regenerate_cloudinit(call: &Call) -> Outcome {
 fn destroyable(call: &Call) -> Outcome<Guest> {
     let (vm, vmid) = (call.vm()?, call.vmid);
     vm.check_unprotected(&format!("can't remove VM {vmid}"))?;
-    if vm.ha && !call.flag("purge") {
+    if call.state().ha.resource(vmid).is_some() && !call.flag("purge") {
         die!("unable to remove VM {vmid} - used in HA resources and purge parameter not set.");
     }
     if !vm.replication_targets.is_empty() && !call.flag("purge") {
@@ -144,6 +144,9 @@ pub fn destroy(call: &Call) -> Outcome {
         let mut state = job.state();
         state.check_writable(&job.node, job.vmid)?;
         state.update(job.vmid, |vm| *vm = Guest::locked(&job.node, "destroyed"))?;
+        if state.ha.resource(job.vmid).is_some() {
+            state.ha.remove(job.vmid, true);
+        }
         drop(state);
         let rest = job.work(LATENCY.destroy / 4);
         job.state().remove(job.vmid);

@@ -44,7 +44,7 @@ pub fn status(call: &Call) -> Outcome {
     let agent = schema::properties("agent", vm.get("agent").unwrap_or_default()).remove("enabled");
     let more = json!({
         "qmpstatus": qmpstatus,
-        "ha": {"managed": u8::from(vm.ha)},
+        "ha": ha_status(call),
         "agent": (agent.as_deref() == Some("1")).then_some(1),
         "nics": traffic(call.vmid, &vm),
     });
@@ -53,6 +53,15 @@ pub fn status(call: &Call) -> Outcome {
         status["clipboard"] = json!(schema::properties("vga", vga).get("clipboard"));
     }
     Ok(status)
+}
+
+fn ha_status(call: &Call) -> Value {
+    let ha = &call.state().ha;
+    if !ha.manages(call.vmid) {
+        return json!({"managed": 0});
+    }
+    let group = ha.resource(call.vmid).and_then(|resource| resource.get("group"));
+    merge(json!({"managed": 1, "state": ha.states.get(&call.vmid)}), json!({"group": group}))
 }
 
 /// By tap device, which only a running VM has.

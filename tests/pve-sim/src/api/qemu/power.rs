@@ -2,6 +2,7 @@
 
 use super::{launch, pending};
 use crate::access::Identity;
+use crate::api::ha;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::locks::{Held, hold};
@@ -10,28 +11,11 @@ use crate::world::Busy;
 use crate::{LATENCY, Power};
 use std::time::{Duration, Instant};
 
-const SHUTDOWN_SECONDS: u64 = 60;
+pub const SHUTDOWN_SECONDS: u64 = 60;
 const PAUSED: &str = "VM is paused - cannot shutdown";
 
-/// Only files a request: the HA manager acts later, in a task of root's.
-pub fn request_of_ha(
-    call: &Call,
-    request: &'static str,
-    action: &'static str,
-    act: fn(&Call) -> Outcome<()>,
-) -> Outcome {
-    call.fork(request, call.vmid, move |job| {
-        job.log(format!("Requesting HA {} for VM {}", &request[2..], job.vmid));
-        job.work(LATENCY.file_task)?;
-        let mut manager = job.clone();
-        manager.who = Identity::root();
-        manager.forked = Default::default();
-        manager.fork(action, job.vmid, move |job| job.work(LATENCY.ha_reaction).and_then(|()| act(job))).map(drop)
-    })
-}
-
 fn is_ha_managed(call: &Call) -> bool {
-    call.state().guests().get(&call.vmid).is_some_and(|guest| guest.ha)
+    call.state().ha.manages(call.vmid)
 }
 
 pub fn start(call: &Call) -> Outcome {
@@ -46,7 +30,7 @@ pub fn start(call: &Call) -> Outcome {
     ])?;
     call.state().check_quorum(&call.node)?;
     if is_ha_managed(call) {
-        return request_of_ha(call, "hastart", "qmstart", |job| job.lock_vm().and_then(|_lock| boot(job)));
+        return ha::requests::start(call);
     }
     let asked = Instant::now();
     call.fork("qmstart", call.vmid, move |job| {
@@ -110,7 +94,7 @@ fn halt(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
 }
 
 /// Once QEMU is gone, its clean-up applies what was pending.
-fn halt_locked(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
+pub fn halt_locked(job: &Call, asks_guest: bool, forces: bool) -> Outcome<()> {
     let _lock = job.lock_vm()?;
     halt(job, asks_guest, forces)?;
     pending::apply_at_rest(job);
@@ -123,7 +107,7 @@ pub fn stop(call: &Call) -> Outcome {
         if call.flag("overrule-shutdown") {
             return Err(ApiError::parameter("overrule-shutdown", "Not applicable for HA resources."));
         }
-        return request_of_ha(call, "hastop", "qmstop", |job| halt_locked(job, false, true));
+        return ha::requests::stop(call, 0);
     }
     call.fork("qmstop", call.vmid, |job| {
         if job.flag("overrule-shutdown") {
@@ -145,7 +129,7 @@ pub fn shutdown(call: &Call) -> Outcome {
         die!("{PAUSED}");
     }
     match is_ha_managed(call) {
-        true => request_of_ha(call, "hastop", "qmshutdown", |job| halt_locked(job, true, true)),
+        true => ha::requests::stop(call, call.number("timeout").unwrap_or(SHUTDOWN_SECONDS)),
         false => call.fork("qmshutdown", call.vmid, move |job| halt_locked(job, !paused, job.flag("forceStop"))),
     }
 }

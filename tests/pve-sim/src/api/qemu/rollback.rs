@@ -1,6 +1,7 @@
 //! `POST …/snapshot/NAME/rollback`.
 
 use super::power;
+use crate::api::ha::manager;
 use crate::call::Call;
 use crate::error::{Outcome, die};
 use crate::model::{Saved, uuid};
@@ -19,6 +20,8 @@ pub fn rollback(call: &Call) -> Outcome {
             job.state().roll_back_disk(&job.node, &volid, &saved.name)?;
         }
         restore(job, &saved)?;
+        // The stop went past HA, which starts the VM again when it notices.
+        manager::wake(job);
         if job.flag("start") && !job.vm()?.running {
             // The start is a task of its own, which this one neither awaits nor reports.
             power::start(job)?;

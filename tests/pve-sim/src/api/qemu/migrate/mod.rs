@@ -7,7 +7,7 @@ mod task;
 
 pub use task::run;
 
-use super::power::request_of_ha;
+use crate::api::ha;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
 use crate::model::{Guest, split_list};
@@ -33,8 +33,8 @@ pub fn migrate(call: &Call) -> Outcome {
     vm.check_unlocked()?;
     check_running(call, &vm)?;
     check_storages(call, &vm, target)?;
-    if vm.ha {
-        return request_of_ha(call, "hamigrate", "qmigrate", run);
+    if call.state().ha.manages(call.vmid) {
+        return ha::requests::migrate(call);
     }
     call.fork("qmigrate", call.vmid, run)
 }

@@ -1,9 +1,11 @@
 //! `GET …/migrate`. It overlooks much of what stops a migration, such as a local ISO or a node that is down.
 
+use crate::api::ha::placement;
 use crate::api::merge;
 use crate::api::qemu::passthrough::{Mapped, local_resources};
 use crate::call::Call;
 use crate::error::Outcome;
+use crate::model::ha::sid;
 use crate::model::{Guest, Reference, State};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
@@ -18,7 +20,7 @@ pub fn read(call: &Call) -> Outcome {
     // An allowed node is listed here too, with no reasons.
     let mut reasons_by_node = Map::new();
     for node in state.cluster.nodes.iter().map(|node| &node.name).filter(|node| **node != call.node) {
-        let reasons = reasons(&state, &vm, &mapped, node);
+        let reasons = merge(reasons(&state, &vm, &mapped, node), ha_reasons(&state, call.vmid, node));
         if reasons == json!({}) {
             allowed.push(node);
         }
@@ -37,7 +39,19 @@ pub fn read(call: &Call) -> Outcome {
         "mapped-resources": mapped.iter().map(|device| device.key.as_str()).collect::<Value>(),
         "mapped-resource-info": mapped.iter().map(info).collect::<Value>(),
     });
-    Ok(merge(answer, json!({"has-dbus-vmstate": call.is_v9().then_some(1)})))
+    if !call.is_v9() {
+        return Ok(answer);
+    }
+    let companions: Vec<String> = placement::companions(&state, call.vmid).into_iter().map(sid).collect();
+    let dependent = state.ha.manages(call.vmid).then_some(companions);
+    Ok(merge(answer, json!({"has-dbus-vmstate": 1, "dependent-ha-resources": dependent})))
+}
+
+fn ha_reasons(state: &State, vmid: u32, node: &str) -> Value {
+    let blockers = placement::blockers(state, vmid, node).into_iter();
+    let rows: Vec<Value> = blockers.map(|other| json!({"sid": sid(other), "cause": "resource-affinity"})).collect();
+    let applies = state.ha.manages(vmid) && !rows.is_empty();
+    json!({"blocking-ha-resources": applies.then_some(rows)})
 }
 
 fn reasons(state: &State, vm: &Guest, mapped: &[Mapped], node: &str) -> Value {
