@@ -39,6 +39,12 @@ impl ApiError {
         Self::new(500, format!("{prefix}{}", self.text()))
     }
 
+    /// How a task that dies of this error ends.
+    pub(crate) fn exit_status(&self) -> String {
+        let text = if self.errors.is_empty() { self.text() } else { self.to_string() };
+        text.replace('\n', " ")
+    }
+
     /// The error as one line of a task's log.
     pub(crate) fn text(&self) -> String {
         let details = self.errors.iter().map(|(name, why)| format!(" {name}: {why}"));

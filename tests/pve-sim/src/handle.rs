@@ -231,7 +231,8 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.ignores_shutdown = ignores));
     }
 
-    /// While set, the guest lets go of no disk or card, and an unplug ends as `still busy in guest?`.
+    /// While set, the guest keeps its cards and virtio disks, and their unplug ends as `still busy in guest?`.
+    /// It loses a SCSI disk anyway, but with `virtio-scsi-single` the write gets that error too.
     #[track_caller]
     pub fn set_refuses_unplug(&self, vmid: u32, refuses: bool) {
         must(self.0.state().update(vmid, |vm| vm.refuses_unplug = refuses));

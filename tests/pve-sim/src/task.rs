@@ -94,7 +94,7 @@ impl Task {
             _ if progress.killed => ("unexpected status".to_owned(), None),
             (Ok(()), 0) => ("OK".to_owned(), Some("TASK OK".to_owned())),
             (Ok(()), count) => (format!("WARNINGS: {count}"), Some(format!("TASK WARNINGS: {count}"))),
-            (Err(error), _) => (error.text(), Some(format!("TASK ERROR: {}", error.text()))),
+            (Err(error), _) => (error.exit_status(), Some(format!("TASK ERROR: {}", error.exit_status()))),
         };
         progress.log.extend(line);
         progress.end = Some((status, epoch_seconds()));

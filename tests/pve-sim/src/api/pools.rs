@@ -32,7 +32,7 @@ fn change_members(call: &Call) -> Outcome<()> {
     let pool = call.text("poolid");
     call.state().check_pool(Some(pool))?;
     call.state().check_quorum(&call.node)?;
-    let vmids: Vec<u32> = split_list(call.text("vms")).filter_map(|vmid| vmid.parse().ok()).collect();
+    let mut vmids: Vec<u32> = split_list(call.text("vms")).filter_map(|vmid| vmid.parse().ok()).collect();
     for &vmid in &vmids {
         call.need(&format!("/vms/{vmid}"), "Permissions.Modify|VM.Allocate")?;
         let current = call.state().pool_of(vmid);
@@ -47,5 +47,8 @@ fn change_members(call: &Call) -> Outcome<()> {
         }
     }
     let membership = (!call.flag("delete")).then(|| pool.to_owned());
-    vmids.iter().try_for_each(|&vmid| call.state().update(vmid, |guest| guest.pool = membership.clone()))
+    let mut state = call.state();
+    // Proxmox accepts a VMID that no guest has.
+    vmids.retain(|vmid| state.guests().contains_key(vmid));
+    vmids.iter().try_for_each(|&vmid| state.update(vmid, |guest| guest.pool = membership.clone()))
 }

@@ -74,12 +74,6 @@ impl Guest {
 
     /// Takes a snapshot's settings. Only the description and the unused disks stay.
     pub fn restore(&mut self, saved: &Saved) {
-        for (_, drive) in drives_by_bus(&self.config).into_iter().filter(|(_, drive)| !drive.is_medium()) {
-            let is_newer = !drives_by_bus(&saved.config).iter().any(|(_, old)| old.file == drive.file);
-            if is_newer {
-                self.add_unused(&drive.file);
-            }
-        }
         self.config.retain(|key, _| key == "description" || family(key) == "unused");
         self.config.extend(settings(&saved.config));
         self.config.insert("parent".into(), saved.name.clone());

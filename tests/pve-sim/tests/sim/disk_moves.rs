@@ -28,6 +28,16 @@ fn a_moved_disk_keeps_its_contents_and_leaves_its_source_unused() {
 }
 
 #[test]
+fn a_moved_cloud_init_drive_leaves_no_source() {
+    let sim = start();
+    Client::new(&sim).expect(
+        "POST ~/qemu vmid=100 ide2=local-lvm:cloudinit => task OK
+        POST ~/qemu/100/move_disk disk=ide2 storage=local-zfs => task OK",
+    );
+    assert_eq!(volumes_of(&sim, 100), ["local-zfs:vm-100-cloudinit"]);
+}
+
+#[test]
 fn what_a_running_vm_cannot_move() {
     for (version, to_thick) in [(Version::V8, "task storage migration failed: …aio=io_uring"), (Version::V9, "task OK")]
     {

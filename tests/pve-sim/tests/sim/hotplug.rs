@@ -13,7 +13,7 @@ fn with_running_vm(version: Version) -> Sim {
     let config = json!({
         "boot": "order=scsi0;net0",
         "scsi0": "local-lvm:vm-100-disk-0,size=1G",
-        "scsi1": "local-lvm:vm-100-disk-1,size=1G",
+        "virtio1": "local-lvm:vm-100-disk-1,size=1G",
         "sata0": "local-lvm:vm-100-disk-2,size=1G",
         "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0",
     });
@@ -28,25 +28,41 @@ fn a_refused_removal_stays_pending_until_it_is_reverted() {
         let client = Client::new(&sim);
         sim.set_refuses_unplug(100, true);
         client.expect(
-            r#"PUT ~/qemu/100/config delete=scsi1 force=1 => 400 …hotplug problem - …'scsi1' - still busy in guest?
+            r#"PUT ~/qemu/100/config delete=virtio1 force=1 => 400 …hotplug problem - …'virtio1' - still busy in guest?
             PUT ~/qemu/100/config delete=sata0 => 200
-            GET ~/qemu/100/pending => 200 …"key":"sata0"…"delete":1…"key":"scsi1"…"delete":2
+            GET ~/qemu/100/pending => 200 …"key":"sata0"…"delete":1…"key":"virtio1"…"delete":2
             PUT ~/qemu/100/config delete=scsi0 => 400 …hotplug problem - can't unplug bootdisk 'scsi0'
-            PUT ~/qemu/100/config revert=scsi0,scsi1,sata0 => 200"#,
+            PUT ~/qemu/100/config revert=scsi0,virtio1,sata0 => 200"#,
         );
         // The removal took the disk out of the boot order, and that is a change of its own.
         assert_eq!(sim.snapshot().vms[&100].pending, [("boot".into(), Some("order=net0".into()))].into());
         sim.set_refuses_unplug(100, false);
         client.expect(
             r#"PUT ~/qemu/100/config protection=1 => 200
-            PUT ~/qemu/100/config delete=scsi1 => 500 can't remove drive 'scsi1' - protection mode enabled
+            PUT ~/qemu/100/config delete=virtio1 => 500 can't remove drive 'virtio1' - protection mode enabled
             PUT ~/qemu/100/config protection=0 => 200
-            PUT ~/qemu/100/config delete=scsi1,net0 => 200
+            PUT ~/qemu/100/config delete=virtio1,net0 => 200
             GET ~/qemu/100/config current=1 => 200 …"unused0":"local-lvm:vm-100-disk-1""#,
         );
         let vm = &sim.snapshot().vms[&100];
-        assert_eq!(vm.unplugged, ["net0", "scsi1"]);
+        assert_eq!(vm.unplugged, ["net0", "virtio1"]);
         assert!(vm.disconnected.is_empty());
+    }
+}
+
+#[test]
+fn a_guest_cannot_keep_a_scsi_disk() {
+    let refusal = "task 400 Parameter verification failed. scsi1: …'virtioscsi1' - still busy in guest?";
+    for (controller, outcome, lost) in [("virtio-scsi-pci", "task OK", 0), ("virtio-scsi-single", refusal, 1)] {
+        let sim = start();
+        sim.add_vm("pve1", 100, json!({"scsihw": controller, "scsi1": "local-lvm:vm-100-disk-0,size=1G"}), true);
+        sim.set_refuses_unplug(100, true);
+        Client::new(&sim).expect(&format!(
+            "POST ~/qemu/100/config delete=scsi1 => {outcome}
+            PUT ~/qemu/100/config revert=scsi1 => 200"
+        ));
+        let vm = &sim.snapshot().vms[&100];
+        assert_eq!((vm.unplugged.len(), vm.disconnected.len()), (1, lost));
     }
 }
 
@@ -73,7 +89,7 @@ fn a_missing_bridge_disconnects_the_vm_and_a_revert_does_not_reconnect_it() {
     let sim = with_running_vm(Version::V9);
     let client = Client::administrator(&sim);
     client.expect(&format!(
-        "PUT ~/qemu/100/config {CARD},bridge=vmbr9 => 400 …hotplug problem - bridge 'vmbr9' does not exist
+        "PUT ~/qemu/100/config {CARD},bridge=vmbr9 => 400 …hotplug problem - interface vmbr9 does not exist
         PUT ~/qemu/100/config revert=net0 => 200
         PUT ~/qemu/100/config {CARD},bridge=vmbr0 => 200"
     ));

@@ -24,6 +24,8 @@ fn a_mapping_is_checked_by_its_listing_and_at_the_start() {
             POST ~/qemu vmid=100 usb0=1050:0407 => 500 only root can set 'usb0'
             POST ~/qemu vmid=100 hostpci0=mapping=gpu => task OK
             POST ~/qemu/100/status/start => task PCI device mapping not found for 'gpu'
+            PUT ~/qemu/100/config hostpci0=mapping=typo => 200
+            GET ~/qemu/100/migrate => 500 Can't use an undefined value
             POST /nodes/pve3/qemu vmid=101 hostpci0=mapping=gpu => task OK
             POST /nodes/pve3/qemu/101/status/start => task …hardware probably changed
             POST /nodes/pve2/qemu vmid=102 hostpci0=mapping=gpu usb0=mapping=key => task OK

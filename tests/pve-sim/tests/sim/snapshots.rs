@@ -25,8 +25,8 @@ fn snapshots_form_a_tree() {
         POST ~/qemu/100/snapshot snapname=one description=why => task OK
         POST ~/qemu/100/snapshot snapname=one => task snapshot name 'one' already used
         POST ~/qemu/100/snapshot snapname=two => task OK
-        GET ~/qemu/100/snapshot => 200 [{"name":"two"…"parent":"one"},{"name":"one"…"why\n"},{"name":"current"…"parent":"two"}]
-        GET ~/qemu/100/snapshot/one/config => 200 {"description":"why\n","name":"old","scsi0"
+        GET ~/qemu/100/snapshot => 200 [{"name":"two"…"parent":"one"},{"name":"one"…"why"},{"name":"current"…"parent":"two"}]
+        GET ~/qemu/100/snapshot/one/config => 200 {"description":"why","name":"old","scsi0"
         GET ~/qemu/100/config => 200 …"parent":"two"
         DELETE ~/qemu/100/snapshot/two => task OK
         DELETE ~/qemu/100/snapshot/two => task snapshot 'two' does not exist

@@ -73,6 +73,9 @@ fn card(vm: &mut Guest, state: &State, key: &str, new: Option<&str>) -> Attempt 
     } else if changes("bridge tag trunks firewall") {
         // The old link is cut before anything looks at the new bridge.
         vm.disconnected.insert(key.into());
+        if cards::check_bridge(state, &vm.node, key, new.unwrap_or_default()).is_err() {
+            return Err(format!("interface {} does not exist", after["bridge"]));
+        }
     } else {
         return Ok(true);
     }
@@ -86,17 +89,24 @@ fn card(vm: &mut Guest, state: &State, key: &str, new: Option<&str>) -> Attempt 
 
 /// Pulls a device from the guest, if the guest has it.
 fn unplug(vm: &mut Guest, key: &str) -> Result<(), String> {
-    if vm.get(key).is_none() {
+    let is_lost_disk = family(key) != "net" && vm.disconnected.contains(key);
+    if vm.get(key).is_none() || is_lost_disk {
         return Ok(());
     }
     if is_boot_drive(vm, key) {
         return Err(format!("can't unplug bootdisk '{key}'"));
     }
-    if vm.refuses_unplug {
-        return Err(format!("error on hot-unplugging device '{key}' - {STILL_BUSY}"));
+    let busy = |device: &str| Err(format!("error on hot-unplugging device '{device}' - {STILL_BUSY}"));
+    let is_scsi = family(key) == "scsi";
+    if vm.refuses_unplug && !is_scsi {
+        return busy(key);
     }
     vm.unplugged.push(key.into());
     vm.disconnected.insert(key.into());
+    // A guest has a say only over PCI devices. So it can keep a SCSI disk's own controller, but has lost the disk.
+    if vm.refuses_unplug && vm.get("scsihw") == Some("virtio-scsi-single") {
+        return busy(&format!("virtio{key}"));
+    }
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! `POST …/move_disk`, to another storage or format.
 
-use super::disks;
+use super::{disks, pending};
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
@@ -87,7 +87,7 @@ impl Move {
             }
             vm.config.insert(slot.into(), drive.print());
             if !job.flag("delete") {
-                vm.add_unused(&self.drive.file);
+                pending::release(job, vm, state, &self.drive.file);
             }
             Ok(())
         })

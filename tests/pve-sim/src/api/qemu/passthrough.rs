@@ -29,6 +29,14 @@ impl Mapped {
         vm.config.iter().filter_map(|(key, line)| Self::of(state, key, line)).collect()
     }
 
+    /// Proxmox trips over a mapping that is not defined at all when it asks which nodes have it.
+    pub fn check_defined(&self) -> Result<(), String> {
+        match self.kind.is_some() && self.mapping.is_none() {
+            true => Err("Can't use an undefined value as an ARRAY reference".into()),
+            false => Ok(()),
+        }
+    }
+
     pub fn is_on(&self, node: &str) -> bool {
         self.kind.is_none() || self.mapping.as_ref().is_some_and(|mapping| mapping.is_on(node))
     }

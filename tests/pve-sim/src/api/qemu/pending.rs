@@ -7,7 +7,7 @@ use crate::model::{Drive, Guest, State, family, is_drive, split_list};
 use std::collections::BTreeMap;
 
 /// Takes a drive out of use: an own disk becomes `unusedN`, and a cloud-init drive is freed.
-fn release(job: &Call, vm: &mut Guest, state: &mut State, line: &str) {
+pub fn release(job: &Call, vm: &mut Guest, state: &mut State, line: &str) {
     let drive = Drive::parse(line);
     let Some(volid) = drive.volid().filter(|volid| volid.owner() == Some(job.vmid)) else { return };
     if drive.is_cloudinit() {
@@ -53,7 +53,7 @@ pub fn apply(job: &Call, vm: &mut Guest, state: &mut State, touched: &dyn Fn(&st
                 Ok(true) => {}
                 Ok(false) => continue,
                 Err(why) => {
-                    errors.insert(key, format!("hotplug problem - {why}"));
+                    errors.insert(key, format!("hotplug problem - {why}\n"));
                     continue;
                 }
             }

@@ -1,10 +1,10 @@
 //! `POST …/snapshot/NAME/rollback`.
 
-use super::power;
+use super::{pending, power};
 use crate::api::ha::manager;
 use crate::call::Call;
 use crate::error::{Outcome, die};
-use crate::model::{Saved, uuid};
+use crate::model::{Saved, drives_by_bus, uuid};
 use crate::{LATENCY, Power};
 
 /// A failure after the VM was stopped leaves the lock `rollback`.
@@ -56,7 +56,11 @@ fn stop_and_lock(job: &Call) -> Outcome<Saved> {
 
 fn restore(job: &Call, saved: &Saved) -> Outcome<()> {
     let _lock = job.lock_vm()?;
-    job.write_config(|vm, _| {
+    job.write_config(|vm, state| {
+        let kept: Vec<String> = drives_by_bus(&saved.config).into_iter().map(|(_, drive)| drive.file).collect();
+        for (_, drive) in drives_by_bus(&vm.config).iter().filter(|(_, drive)| !kept.contains(&drive.file)) {
+            pending::release(job, vm, state, &drive.file);
+        }
         vm.restore(saved);
         // A new generation id tells the guest that its time has jumped.
         vm.config.entry("vmgenid".into()).and_modify(|id| *id = uuid());

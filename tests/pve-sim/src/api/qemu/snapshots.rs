@@ -47,15 +47,14 @@ pub fn describe(call: &Call) -> Outcome {
     vm.check_unlocked()?;
     vm.saved(name)?;
     call.write_config(|vm, _| {
-        vm.mark_saved(name, "description", description(call).as_deref());
+        vm.mark_saved(name, "description", description(call));
         Ok(())
     })?;
     Ok(Value::Null)
 }
 
-/// A snapshot's description reads back with one line feed at its end.
-fn description(call: &Call) -> Option<String> {
-    Some(call.text("description").trim_end()).filter(|text| !text.is_empty()).map(|text| format!("{text}\n"))
+fn description(call: &Call) -> Option<&str> {
+    Some(call.text("description").trim_end()).filter(|text| !text.is_empty())
 }
 
 pub fn create(call: &Call) -> Outcome {
@@ -99,7 +98,7 @@ fn prepare(job: &Call) -> Outcome<Saved> {
     }
     saved.config.insert("snapstate".into(), "prepare".into());
     saved.config.insert("snaptime".into(), epoch_seconds().to_string());
-    saved.config.extend(description(job).map(|text| ("description".into(), text)));
+    saved.config.extend(description(job).map(|text| ("description".into(), text.into())));
     job.write_config(|vm, _| {
         vm.config.insert("lock".into(), "snapshot".into());
         vm.snapshots.push(saved.clone());

@@ -19,6 +19,7 @@ pub struct Cargo {
 pub fn check_devices(job: &Call, vm: &Guest) -> Outcome<()> {
     let (state, target) = (job.state(), job.text("target"));
     let mapped = Mapped::all(&state, vm);
+    mapped.iter().try_for_each(Mapped::check_defined)?;
     let mut local = local_resources(&state, vm);
     local.retain(|key| !mapped.iter().any(|device| device.key == *key));
     if !local.is_empty() && (vm.running || !job.flag("force")) {

@@ -16,6 +16,7 @@ pub fn read(call: &Call) -> Outcome {
     vm.check_unlocked()?;
     let state = call.state();
     let mapped = Mapped::all(&state, &vm);
+    mapped.iter().try_for_each(Mapped::check_defined)?;
     let mut allowed = Vec::new();
     // An allowed node is listed here too, with no reasons.
     let mut reasons_by_node = Map::new();
