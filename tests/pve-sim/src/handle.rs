@@ -258,6 +258,7 @@ impl Handle {
             if managed {
                 state.ha.request(vmid, now);
                 state.ha.states.insert(vmid, now);
+                state.ha.node_count = state.cluster.nodes.len();
             } else {
                 state.ha.remove(vmid, true);
             }

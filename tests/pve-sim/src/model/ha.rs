@@ -14,6 +14,8 @@ pub(crate) struct Ha {
     pub rules: Sections,
     /// The manager's state for each VM. One that it has not seen yet has none.
     pub states: BTreeMap<u32, &'static str>,
+    /// How many nodes the manager has reported. It reports none until it has first had a resource to look after.
+    pub node_count: usize,
     /// What the manager has yet to read, oldest first.
     pub commands: Vec<(u32, Command)>,
 }

@@ -1,7 +1,7 @@
 //! HA resources, groups and rules, and what the manager does about them.
 
 use crate::client::*;
-use pve_sim::{Sim, Version, Vm};
+use pve_sim::{Options, Sim, Version, Vm};
 use serde_json::json;
 
 /// With managed VMs from 100 on, running on these nodes.
@@ -139,4 +139,16 @@ fn an_invalid_rule_is_a_500_with_its_cause_only_in_the_body() {
         assert_eq!(reply.status, "500 create ha rule failed: 400 Rule 'bad' is invalid.");
         assert_like(&rule, reply.json()["message"].as_str().unwrap(), &format!("…{cause}"));
     }
+}
+
+#[test]
+fn no_negative_rule_is_valid_until_the_manager_has_first_run() {
+    let sim = Sim::start(Options { time_scale: 5.0, ..options(Version::V9) });
+    sim.add_vm("pve1", 100, json!({}), true);
+    sim.add_vm("pve2", 101, json!({}), true);
+    Client::administrator(&sim).expect(
+        "POST /cluster/ha/resources sid=vm:100 => 200
+        POST /cluster/ha/resources sid=vm:101 => 200
+        POST /cluster/ha/rules rule=apart type=resource-affinity affinity=negative resources=vm:100,vm:101 => 500 …is invalid",
+    );
 }

@@ -30,6 +30,16 @@ fn a_live_migration_renames_disks_but_keeps_their_contents_and_the_guest() {
 }
 
 #[test]
+fn a_cloud_init_drive_is_copied_and_so_cannot_go_from_lvm_to_zfs() {
+    Client::new(&start()).expect(&format!(
+        r#"POST ~/qemu vmid=100 ide2=local-lvm:cloudinit start=1 => task OK
+        {LIVE} target=pve2 targetstorage=local-zfs => task migration aborted…cannot migrate from storage type
+        {LIVE} target=pve2 => task OK
+        GET /nodes/pve2/qemu/100/config => 200 …"ide2":"local-lvm:vm-100-cloudinit,media=cdrom,size=4M""#
+    ));
+}
+
+#[test]
 fn snapshots_hold_a_vm_back() {
     let sim = start();
     let config = json!({"scsi0": "local-zfs:vm-100-disk-0,size=1G", "ide0": "local:iso/seed.iso,media=cdrom"});

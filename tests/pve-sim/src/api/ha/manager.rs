@@ -52,6 +52,7 @@ impl Manager {
 
     fn round(&self) {
         let _turn = self.take_turn();
+        self.world.state().ha.node_count = self.world.cluster.nodes.len();
         let commands = std::mem::take(&mut self.world.state().ha.commands);
         for (vmid, command) in commands {
             if self.can_act_on(vmid) && !self.world.state().ha.has_failed(vmid) {

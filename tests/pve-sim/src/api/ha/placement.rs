@@ -10,7 +10,7 @@ const LAST_RESORT: i64 = -1;
 
 fn rules_in_force(state: &State) -> Vec<&Config> {
     let rules = &state.ha.rules;
-    let valid = rules.iter().filter(|(id, _)| complaints(rules, id, state.cluster.nodes.len()).is_empty());
+    let valid = rules.iter().filter(|(id, _)| complaints(rules, id, state.ha.node_count).is_empty());
     valid.map(|(_, rule)| rule).filter(|rule| !is(rule, "disable", "1")).collect()
 }
 

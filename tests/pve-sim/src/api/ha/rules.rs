@@ -20,7 +20,7 @@ fn options(kind: &str) -> &'static Options {
 fn row(state: &State, id: &str) -> Option<Value> {
     let rules = &state.ha.rules;
     let row = sections::row(rules, "rule", id)?;
-    let complaints = validity::complaints(rules, id, state.cluster.nodes.len());
+    let complaints = validity::complaints(rules, id, state.ha.node_count);
     let errors = (!complaints.is_empty()).then(|| json!({"resources": complaints}));
     Some(merge(row, json!({"errors": errors})))
 }
@@ -97,7 +97,7 @@ fn store(call: &Call, state: &mut State, mut rule: Config) -> Outcome<()> {
     rule.insert("resources".into(), member_list(&members(&rule)));
     let mut rules = state.ha.rules.clone();
     rules.insert(id.into(), rule);
-    let complaints = validity::complaints(&rules, id, state.cluster.nodes.len());
+    let complaints = validity::complaints(&rules, id, state.ha.node_count);
     if !complaints.is_empty() {
         // The 400 is only text by the time that it is sent, and its causes come after the status line's end.
         die!("400 Rule '{id}' is invalid.\nresources: {}", complaints.join(", "));

@@ -105,7 +105,8 @@ fn hand_over(job: &Call, progress: &Progress) -> Outcome<()> {
                 return;
             };
             drive.file = copy.to_string();
-            if let Some(size) = drive.get("size").and(state.volume_size(target, copy)) {
+            let has_size = drive.get("size").is_some() || drive.is_cloudinit();
+            if let Some(size) = state.volume_size(target, copy).filter(|_| has_size) {
                 drive.set("size", &size.to_string());
             }
             if cargo.mirrored_as.is_some() {
