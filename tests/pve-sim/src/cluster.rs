@@ -1,19 +1,20 @@
 //! The description of a cluster: what `--cluster FILE` holds. A field left out takes its default.
 
-use crate::{GIB, Grant, MIB};
+use crate::{GIB, Grant, MIB, Mapping};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
-    /// The first node serves the API.
+    /// Each serves the API. [`Sim::endpoint`](crate::Sim::endpoint) is the first one's.
     pub nodes: Vec<Node>,
     pub storages: Vec<Storage>,
     pub vms: Vec<PlantedVm>,
     pub pools: Vec<String>,
     /// The names of the custom CPU models, without `custom-`.
     pub cpu_models: Vec<String>,
+    pub mappings: Vec<Mapping>,
     pub tags: TagPolicy,
     /// The default token's rights, if not [`Cluster::least_privileges`].
     pub token_acl: Option<Vec<Grant>>,
@@ -45,6 +46,13 @@ pub struct Bridge {
     pub name: String,
     #[serde(default)]
     pub kind: BridgeKind,
+    /// No virtio card on it may have a larger one.
+    #[serde(default = "ethernet_mtu")]
+    pub mtu: u32,
+}
+
+fn ethernet_mtu() -> u32 {
+    1500
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -143,6 +151,7 @@ impl Default for Cluster {
             vms: vec![PlantedVm { node: "pve1".into(), vmid: 9000, config: template, running: false }],
             pools: Vec::new(),
             cpu_models: Vec::new(),
+            mappings: Vec::new(),
             tags: TagPolicy::default(),
             token_acl: None,
         }
@@ -196,7 +205,7 @@ impl Node {
 
 impl Bridge {
     pub fn new(name: &str, kind: BridgeKind) -> Self {
-        Self { name: name.into(), kind }
+        Self { name: name.into(), kind, mtu: ethernet_mtu() }
     }
 
     pub fn acl_path(&self) -> String {

@@ -1,19 +1,20 @@
 //! What a test can see and do, apart from HTTPS. A method panics on a node, storage or VM that is not there.
 
 use crate::access::Identity;
+use crate::api::ha::manager::Manager;
 use crate::call::Call;
 use crate::error::Outcome;
 use crate::locks::hold;
 use crate::model::{Blob, Disk, Guest, Volid, config_from_json};
 use crate::world::{World, release_of};
-use crate::{ApiError, Content, Event, Fault, GIB, Grant, Injected, PlantedVm, Request, Snapshot, TagPolicy};
+use crate::{ApiError, Content, Event, Fault, GIB, Grant, Injected, Mapping, PlantedVm, Request, Snapshot, TagPolicy};
 use serde_json::Value;
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 thread_local! {
     /// Set while a fault's callback runs, which must not wait for its own request.
@@ -24,7 +25,7 @@ thread_local! {
 pub struct Handle(pub(crate) Arc<World>);
 
 #[track_caller]
-fn must<T>(outcome: Outcome<T>) -> T {
+pub(crate) fn must<T>(outcome: Outcome<T>) -> T {
     match outcome {
         Ok(value) => value,
         Err(error) => panic!("pve-sim: {}", error.text()),
@@ -42,7 +43,7 @@ impl Handle {
     /// Calls the API as `root@pam`, and waits for any task: a failed one is an error. `params` is a JSON object or null.
     /// The call is not logged, meets no injected fault and takes no simulated time.
     pub fn admin(&self, method: &str, path: &str, params: Value) -> Result<Value, ApiError> {
-        let mut call = Call::new(&self.0, Identity::root(), config_from_json(&params));
+        let mut call = Call::new(&self.0, &self.0.healthy_node(), Identity::root(), config_from_json(&params));
         call.instant = true;
         let answer = crate::api::dispatch(&mut call, method, path)?;
         match call.forked.get().map(|task| task.wait(PATIENCE)) {
@@ -91,12 +92,23 @@ impl Handle {
         must(self.0.state().put_file(node, &volid(file), Blob::of(bytes)));
     }
 
+    /// Defines a PCI or USB mapping, in place of any of that kind and id.
+    #[track_caller]
+    pub fn add_mapping(&self, mapping: Mapping) {
+        for node in &mapping.nodes {
+            self.check_node(node);
+        }
+        let mut state = self.0.state();
+        state.mappings.retain(|known| known.kind != mapping.kind || known.id != mapping.id);
+        state.mappings.push(mapping);
+    }
+
     /// Sets what a disk holds. One that is not there is made, of 1 GiB, as an orphan.
     #[track_caller]
     pub fn set_content(&self, node: &str, disk: &str, content: Content) {
         let (volid, mut state) = (volid(disk), self.0.state());
-        let (size, data) = state.disk(node, &volid).map_or((GIB, 0), |disk| (disk.size, disk.data));
-        must(state.put_disk(node, &volid, Disk { size, data, content }));
+        let old = state.disk(node, &volid).cloned().unwrap_or_else(|| Disk::new(GIB, 0, Content::Blank));
+        must(state.put_disk(node, &volid, Disk { content, ..old }));
     }
 
     /// Answered requests, in order of arrival.
@@ -219,6 +231,13 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.ignores_shutdown = ignores));
     }
 
+    /// While set, the guest keeps its cards and virtio disks, and their unplug ends as `still busy in guest?`.
+    /// It loses a SCSI disk anyway, but with `virtio-scsi-single` the write gets that error too.
+    #[track_caller]
+    pub fn set_refuses_unplug(&self, vmid: u32, refuses: bool) {
+        must(self.0.state().update(vmid, |vm| vm.refuses_unplug = refuses));
+    }
+
     /// Pauses or resumes a running VM. Its `status` stays `running`, and its `qmpstatus` says `paused`.
     #[track_caller]
     pub fn set_paused(&self, vmid: u32, paused: bool) {
@@ -231,9 +250,28 @@ impl Handle {
         must(self.0.state().update(vmid, |vm| vm.interfaces = interfaces));
     }
 
+    /// Makes a VM an HA resource that is asked to stay as it is, running or not. Or takes it out of HA.
     #[track_caller]
     pub fn set_ha(&self, vmid: u32, managed: bool) {
-        must(self.0.state().update(vmid, |vm| vm.ha = managed));
+        must(self.0.state().edit(vmid, |vm, state| {
+            let now = if vm.running { "started" } else { "stopped" };
+            if managed {
+                state.ha.request(vmid, now);
+                state.ha.states.insert(vmid, now);
+                state.ha.node_count = state.cluster.nodes.len();
+            } else {
+                state.ha.remove(vmid, true);
+            }
+            Ok(())
+        }));
+    }
+
+    /// Has HA shut a managed VM down, move it and start it again, whatever its rules say. From a node that is offline,
+    /// the VM is recovered: its local disks stay behind, and without them it ends in `error`.
+    #[track_caller]
+    pub fn ha_relocate(&self, vmid: u32, target: &str) {
+        self.check_node(target);
+        must(Manager::new(&self.0, true).relocate(vmid, target));
     }
 
     /// Adds a job that replicates the VM to another node. A VM's jobs are named `VMID-0`, `VMID-1` and so on.
@@ -249,7 +287,7 @@ impl Handle {
     }
 
     #[track_caller]
-    fn check_node(&self, node: &str) {
+    pub(crate) fn check_node(&self, node: &str) {
         assert!(self.0.cluster.node(node).is_some(), "pve-sim: no such cluster node '{node}'");
     }
 }

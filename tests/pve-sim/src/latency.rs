@@ -22,7 +22,9 @@ pub struct Latency {
     /// A stop, or a shutdown that the guest obeys.
     pub stop: Duration,
     pub destroy: Duration,
-    /// An offline migration, without the copying.
+    /// Taking, deleting or rolling back to a snapshot.
+    pub snapshot: Duration,
+    /// A migration, without the copying.
     pub migrate: Duration,
     /// A download, the copy after an upload, or a deletion, without the data.
     pub file_task: Duration,
@@ -44,6 +46,8 @@ pub struct Latency {
     pub ha_reaction: Duration,
     /// How long a call for a guest agent that does not run holds its worker.
     pub agent_ping: Duration,
+    /// How long a guest is given to let go of a disk or a card.
+    pub unplug_wait: Duration,
     /// The age of names and statuses in `/cluster/resources`.
     pub list_lag: Duration,
     /// How long an offline node's VMs keep their names there.
@@ -72,6 +76,7 @@ pub const LATENCY: Latency = Latency {
     start: ms(1450),
     stop: ms(1450),
     destroy: ms(140),
+    snapshot: ms(500),
     migrate: ms(1000),
     file_task: ms(100),
     download_rate: 100,
@@ -84,6 +89,7 @@ pub const LATENCY: Latency = Latency {
     restart_penalty: ms(30_000),
     ha_reaction: ms(10_000),
     agent_ping: ms(3000),
+    unplug_wait: ms(5000),
     list_lag: ms(10_000),
     stale_listing: ms(300_000),
     unauthorized: ms(3000),

@@ -23,8 +23,20 @@ pub struct Vm {
     pub pending: BTreeMap<String, Option<String>>,
     pub running: bool,
     pub pool: Option<String>,
+    /// How often it was started. A live migration is no start.
     pub boots: u32,
+    /// The names of its snapshots, oldest first.
+    pub snapshots: Vec<String>,
+    /// Each card and disk that was pulled from it while it ran, in order. A card that was replaced counts too.
+    pub unplugged: Vec<String>,
+    /// The cards and disks that are in its config, but that a failed change has cut the running guest off from.
+    pub disconnected: Vec<String>,
+    /// Whether it is an HA resource.
     pub ha: bool,
+    /// The state that HA is asked to keep it in: `started`, `stopped`, `disabled` or `ignored`.
+    pub ha_request: Option<String>,
+    /// `hastate` in `/cluster/resources`, such as `started`, `stopped`, `migrate` or `error`.
+    pub ha_state: Option<String>,
     pub in_backup_job: bool,
 }
 
@@ -38,6 +50,9 @@ pub struct Volume {
     pub vmid: u32,
     pub size: u64,
     pub content: Content,
+    /// New for each disk that is made, imported or cloned. It follows the contents through moves and migrations,
+    /// whatever the volume is then called, and no write changes it.
+    pub identity: u64,
 }
 
 /// An ISO, an image to import, or a snippet.
@@ -91,7 +106,12 @@ impl Snapshot {
                 running: guest.running,
                 pool: guest.pool.clone(),
                 boots: guest.boots,
-                ha: guest.ha,
+                snapshots: guest.snapshots.iter().map(|saved| saved.name.clone()).collect(),
+                unplugged: guest.unplugged.clone(),
+                disconnected: guest.disconnected.iter().cloned().collect(),
+                ha: state.ha.resource(vmid).is_some(),
+                ha_request: state.ha.requested(vmid).map(Into::into),
+                ha_state: state.ha.shown_state(vmid).map(Into::into),
                 in_backup_job: guest.in_backup_job,
             };
             snapshot.vms.insert(vmid, vm);
@@ -124,6 +144,7 @@ impl Snapshot {
 
     /// Blanks what Proxmox draws by chance or from the clock, so that two clusters can be compared.
     pub fn without_chance(mut self) -> Self {
+        self.volumes.iter_mut().for_each(|volume| volume.identity = 0);
         for (key, value) in self.vms.values_mut().flat_map(|vm| &mut vm.config) {
             match (family(key), value.find("=BC:24:11:")) {
                 ("smbios" | "vmgenid" | "meta", _) => *value = "*".into(),

@@ -2,6 +2,8 @@
 
 mod cluster;
 mod download;
+pub(crate) mod ha;
+mod mappings;
 mod nodes;
 mod pools;
 mod qemu;
@@ -13,8 +15,9 @@ mod upload;
 use crate::LATENCY;
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, die};
+use crate::locks::hold;
 use crate::model::Config;
-use crate::schema::{self, NODE, STORAGE, VMID};
+use crate::schema::{self, NODE, SNAPSHOT, STORAGE, VMID};
 use routes::{ROUTES, Route, Server};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -44,9 +47,9 @@ fn fit(template: &str, call: &str) -> Option<Config> {
 
 pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     let line = format!("{method} {path}");
-    let Some((route, placeholders)) =
-        TEMPLATES.iter().find_map(|(route, template)| Some((*route, fit(template, &line)?)))
-    else {
+    let found = TEMPLATES.iter().find_map(|(route, template)| Some((*route, fit(template, &line)?)));
+    let only_on_9 = path.starts_with("/cluster/ha/rules");
+    let Some((route, placeholders)) = found.filter(|_| call.is_v9() || !only_on_9) else {
         return Err(ApiError::new(501, format!("Method '{line}' not implemented")));
     };
     for (name, value) in &placeholders {
@@ -57,13 +60,20 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
             ));
         }
     }
-    let path_rules: schema::Table =
-        &[("node", NODE), ("vmid", VMID), ("storage", STORAGE), ("upid volume poolid", schema::Rule::Any)];
+    let path_rules: schema::Table = &[
+        ("node", NODE),
+        ("vmid", VMID),
+        ("storage", STORAGE),
+        ("snapname", SNAPSHOT),
+        ("upid volume poolid sid group rule", schema::Rule::Any),
+    ];
     schema::validate(&[path_rules], &placeholders, call.is_v9())?;
     call.placeholders = placeholders;
     call.vmid = call.number("vmid").unwrap_or(0);
-    if let Some(node) = call.placeholders.get("node").filter(|node| *node != "localhost") {
-        call.node = node.clone();
+    if let Some(node) = named_node(call) {
+        call.node = node.into();
+    } else if method == "GET" {
+        call.stale_view = hold(&call.world.stale_views).get(&call.serving).cloned();
     }
     if let Some((acl_path, privileges)) = route.guard.split_once(' ') {
         let acl_path = acl_path
@@ -71,7 +81,7 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
             .map_or(acl_path.into(), |(start, name)| format!("{start}{}", call.text(name.trim_end_matches('}'))));
         call.need(&acl_path, privileges)?;
     }
-    let serving = if route.server == Server::Upload { call.world.api_node() } else { &call.node };
+    let serving = if route.server == Server::Upload { &call.serving } else { &call.node };
     reach(call, serving)?;
     // A handler blocks its worker, but passing a call on to another process does not.
     let pool = format!("{} on {serving}", if route.server == Server::Proxy { "pveproxy" } else { "pvedaemon" });
@@ -86,6 +96,12 @@ pub(crate) fn dispatch(call: &mut Call, method: &str, path: &str) -> Outcome {
     (route.handler)(call)
 }
 
+/// The node that the call is passed on to.
+fn named_node(call: &Call) -> Option<&str> {
+    let node = call.placeholders.get("node").or(call.params.get("check-node"))?;
+    Some(node.as_str()).filter(|node| *node != "localhost")
+}
+
 fn reach(call: &Call, node: &str) -> Outcome<()> {
     if call.world.cluster.node(&call.node).is_none() {
         die!(
@@ -93,7 +109,7 @@ fn reach(call: &Call, node: &str) -> Outcome<()> {
             call.node
         );
     }
-    if call.placeholders.contains_key("node") && call.state().offline.contains_key(node) {
+    if named_node(call).is_some() && !call.state().reaches(&call.serving, node) {
         call.work(LATENCY.no_route)?;
         return Err(ApiError::new(595, "No route to host"));
     }

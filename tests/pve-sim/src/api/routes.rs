@@ -1,11 +1,12 @@
 //! Every call: where it runs, the privilege that guards it, and its parameters.
 
-use super::qemu::{clone, config, create, lifecycle, listing, migrate, power};
-use super::{cluster, download, nodes, pools, storage, tasks, upload};
+use super::ha::{groups, resources, rules};
+use super::qemu::{clone, config, create, lifecycle, listing, migrate, move_disk, power, rollback, snapshots};
+use super::{cluster, download, mappings, nodes, pools, storage, tasks, upload};
 use crate::call::Call;
 use crate::error::Outcome;
 use crate::schema::Rule::*;
-use crate::schema::vm::{DISK_SLOT, OPTIONS};
+use crate::schema::vm::{DISK_OR_UNUSED_SLOT, DISK_SLOT, OPTIONS};
 use crate::schema::*;
 
 /// Which process serves a call.
@@ -17,7 +18,7 @@ pub(super) enum Server {
     Daemon,
     /// pvedaemon, and it forks a task.
     Fork,
-    /// As `Fork`, but always on the node that serves the API.
+    /// As `Fork`, but always on the node that the client talks to.
     Upload,
 }
 use Server::*;
@@ -44,9 +45,12 @@ const fn route(
 
 const AUDIT: &str = "/vms/{vmid} VM.Audit";
 const POWER: &str = "/vms/{vmid} VM.PowerMgmt";
+const SNAPSHOTS: &str = "/vms/{vmid} VM.Snapshot";
 const CONFIGURE: &str = "/vms/{vmid} VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit";
 const READ_STORAGE: &str = "/storage/{storage} Datastore.Audit|Datastore.AllocateSpace";
 const ADD_FILE: &str = "/storage/{storage} Datastore.AllocateTemplate";
+const READ_HA: &str = "/ Sys.Audit";
+const WRITE_HA: &str = "/ Sys.Console";
 
 const UPDATE: Table = &[("delete revert", List(&CONFIG_ID)), ("digest", Text(40)), ("force skiplock", Flag)];
 const HALT: Table = &[("keepActive skiplock", Flag), ("timeout", COUNT)];
@@ -64,6 +68,26 @@ const NEW_FILE: Table = &[
     ("checksum", Any), ("checksum-algorithm", OneOf("md5|sha1|sha224|sha256|sha384|sha512")),
 ];
 
+const HA_UPDATE: Table = &[("delete", List(&CONFIG_ID)), ("digest", Text(64))];
+const HA_NODES: Rule = List(&Pattern(r"[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?(:\d+)?"));
+const HA_RULE_TYPE: Rule = OneOf("node-affinity|resource-affinity");
+const HA_MEMBERS: Rule = List(&Pattern(r"vm:\d+"));
+const HA_GROUP: Table = &[("comment", Text(4096)), ("nofailback restricted", Flag)];
+const HA_RESOURCE: Table = &[
+    ("comment", Text(4096)),
+    ("failback@9", Flag),
+    ("group", CONFIG_ID),
+    ("max_relocate max_restart", COUNT),
+    ("state", OneOf("started|stopped|enabled|disabled|ignored")),
+];
+const HA_RULE: Table = &[
+    ("type!", HA_RULE_TYPE),
+    ("affinity", OneOf("positive|negative")),
+    ("comment", Text(4096)),
+    ("disable strict", Flag),
+    ("nodes", HA_NODES),
+];
+
 #[rustfmt::skip]
 pub(super) const ROUTES: &[Route] = &[
     route("GET /version", Proxy, "", &[], nodes::version),
@@ -75,6 +99,8 @@ pub(super) const ROUTES: &[Route] = &[
     route("GET /cluster/nextid", Proxy, "", &[&[("vmid", VMID)]], cluster::next_id),
     route("GET /cluster/options", Proxy, "", &[], cluster::options),
     route("GET /cluster/replication", Proxy, "", &[], cluster::replication),
+    route("GET /cluster/mapping/pci", Proxy, "", &[&[("check-node", NODE)]], mappings::pci),
+    route("GET /cluster/mapping/usb", Proxy, "", &[&[("check-node", NODE)]], mappings::usb),
     route("GET /cluster/tasks", Proxy, "", &[], tasks::recent),
     route("GET /pools", Proxy, "", &[POOL_MEMBERS, &[("poolid", POOL)]], pools::list),
     route("PUT /pools", Daemon, "/pool/{poolid} Pool.Allocate", &[POOL_UPDATE, &[("poolid!", POOL)]], pools::update),
@@ -123,6 +149,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/clone", Fork, "/vms/{vmid} VM.Clone", &[&[
         ("newid!", VMID), ("name", DNS_NAME), ("description", Any), ("full", Flag), ("format", OneOf("raw|qcow2|vmdk")), ("pool", POOL),
         ("storage", STORAGE), ("target", NODE), ("snapname", CONFIG_ID), ("bwlimit", COUNT)]], clone::clone),
+    route("GET {vmid}/migrate", Daemon, "/vms/{vmid} VM.Migrate", &[&[("target", NODE)]], migrate::precondition::read),
     route("POST {vmid}/migrate", Fork, "/vms/{vmid} VM.Migrate", &[MIGRATION, &[
         ("target!", NODE), ("force online with-local-disks", Flag), ("bwlimit", COUNT)]], migrate::migrate),
     route("GET {vmid}/status/current", Daemon, AUDIT, &[], listing::status),
@@ -132,4 +159,28 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/status/stop", Fork, POWER, &[HALT, &[("overrule-shutdown", Flag), ("migratedfrom", NODE)]], power::stop),
     route("POST {vmid}/status/shutdown", Fork, POWER, &[HALT, &[("forceStop", Flag)]], power::shutdown),
     route("POST {vmid}/status/reboot", Fork, POWER, &[&[("timeout", COUNT)]], power::reboot),
+    route("POST {vmid}/move_disk", Fork, "/vms/{vmid} VM.Config.Disk", &[&[
+        ("disk! target-disk", DISK_OR_UNUSED_SLOT), ("storage", STORAGE), ("format", OneOf("raw|qcow2|vmdk")), ("delete", Flag),
+        ("digest target-digest", Text(40)), ("bwlimit", COUNT), ("target-vmid", VMID)]], move_disk::move_disk),
+    route("GET {vmid}/snapshot", Daemon, AUDIT, &[], snapshots::list),
+    route("POST {vmid}/snapshot", Fork, SNAPSHOTS, &[&[("snapname!", SNAPSHOT), ("description", Any), ("vmstate", Flag)]], snapshots::create),
+    route("DELETE {vmid}/snapshot/{snapname}", Fork, SNAPSHOTS, &[&[("force", Flag)]], snapshots::delete),
+    route("GET {vmid}/snapshot/{snapname}/config", Proxy, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback|VM.Audit", &[], snapshots::config),
+    route("PUT {vmid}/snapshot/{snapname}/config", Daemon, SNAPSHOTS, &[&[("description", Any)]], snapshots::describe),
+    route("POST {vmid}/snapshot/{snapname}/rollback", Fork, "/vms/{vmid} VM.Snapshot|VM.Snapshot.Rollback", &[&[("start", Flag)]], rollback::rollback),
+    route("GET /cluster/ha/resources", Proxy, READ_HA, &[&[("type", OneOf("ct|vm"))]], resources::list),
+    route("POST /cluster/ha/resources", Daemon, WRITE_HA, &[HA_RESOURCE, &[("sid!", Any), ("type", OneOf("ct|vm"))]], resources::create),
+    route("GET /cluster/ha/resources/{sid}", Proxy, READ_HA, &[], resources::read),
+    route("PUT /cluster/ha/resources/{sid}", Daemon, WRITE_HA, &[HA_RESOURCE, HA_UPDATE], resources::update),
+    route("DELETE /cluster/ha/resources/{sid}", Daemon, WRITE_HA, &[&[("purge@9", Flag)]], resources::delete),
+    route("GET /cluster/ha/groups", Proxy, READ_HA, &[], groups::list),
+    route("POST /cluster/ha/groups", Daemon, WRITE_HA, &[HA_GROUP, &[("group!", CONFIG_ID), ("nodes!", HA_NODES), ("type", OneOf("group"))]], groups::create),
+    route("GET /cluster/ha/groups/{group}", Proxy, READ_HA, &[], groups::read),
+    route("PUT /cluster/ha/groups/{group}", Daemon, WRITE_HA, &[HA_GROUP, HA_UPDATE, &[("nodes", HA_NODES)]], groups::update),
+    route("DELETE /cluster/ha/groups/{group}", Daemon, WRITE_HA, &[], groups::delete),
+    route("GET /cluster/ha/rules", Proxy, READ_HA, &[&[("type", HA_RULE_TYPE), ("resource", Any)]], rules::list),
+    route("POST /cluster/ha/rules", Daemon, WRITE_HA, &[HA_RULE, &[("rule!", CONFIG_ID), ("resources!", HA_MEMBERS)]], rules::create),
+    route("GET /cluster/ha/rules/{rule}", Proxy, READ_HA, &[], rules::read),
+    route("PUT /cluster/ha/rules/{rule}", Daemon, WRITE_HA, &[HA_RULE, HA_UPDATE, &[("resources", HA_MEMBERS)]], rules::update),
+    route("DELETE /cluster/ha/rules/{rule}", Daemon, WRITE_HA, &[], rules::delete),
 ];

@@ -1,9 +1,9 @@
 //! A VM or a container.
 
-use super::{Drive, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
+use super::{Drive, Saved, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
 use crate::MIB;
 use crate::error::{Outcome, die};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 /// Settings or parameters, as text.
@@ -17,17 +17,23 @@ pub(crate) struct Guest {
     pub pending: Config,
     /// Keys to delete, with whether a drive's volume goes too.
     pub pending_deletes: BTreeMap<String, bool>,
+    /// Oldest first.
+    pub snapshots: Vec<Saved>,
     pub running: bool,
     /// Only a running VM can be paused.
     pub paused: bool,
     pub boots: u32,
     pub power_changed: Option<Instant>,
     pub pool: Option<String>,
-    pub ha: bool,
     pub in_backup_job: bool,
     /// The target node of each replication job.
     pub replication_targets: Vec<String>,
     pub ignores_shutdown: bool,
+    pub refuses_unplug: bool,
+    /// The cards and disks in its config that the running guest has lost.
+    pub disconnected: BTreeSet<String>,
+    /// Each card and disk that was pulled from the running guest, in order.
+    pub unplugged: Vec<String>,
     /// What its agent reports, if one runs.
     pub interfaces: Option<serde_json::Value>,
 }
@@ -54,6 +60,10 @@ impl Guest {
 
     pub fn is_template(&self) -> bool {
         self.get("template") == Some("1")
+    }
+
+    pub fn replicates_to(&self, node: &str) -> bool {
+        self.replication_targets.iter().any(|target| target == node)
     }
 
     pub fn has_pending(&self) -> bool {
@@ -84,7 +94,8 @@ impl Guest {
     }
 
     pub fn digest(&self) -> String {
-        hash("sha1", format!("{:?}{:?}{:?}", self.config, self.pending, self.pending_deletes).as_bytes())
+        let file = (&self.config, &self.pending, &self.pending_deletes, &self.snapshots);
+        hash("sha1", format!("{file:?}").as_bytes())
     }
 
     /// The config with pending changes shown as if applied.
@@ -108,6 +119,15 @@ impl Guest {
             }
         }
         volumes
+    }
+
+    /// Lists a volume as `unusedN`, unless it is listed already.
+    pub fn add_unused(&mut self, volume: &str) {
+        if self.config.iter().any(|(key, value)| family(key) == "unused" && value == volume) {
+            return;
+        }
+        let slot = (0..256).map(|number| format!("unused{number}")).find(|slot| !self.config.contains_key(slot));
+        self.config.extend(slot.map(|slot| (slot, volume.into())));
     }
 
     pub fn hot_plugs(&self, feature: &str) -> bool {

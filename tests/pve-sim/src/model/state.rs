@@ -1,9 +1,10 @@
 //! The guests, where they are, and the cluster's health.
 
+use super::ha::Ha;
 use super::store::Store;
 use super::{Content, Disk, Drive, Guest, Stats, config_from_json, family, is_drive, parse_size};
 use crate::error::{Outcome, die};
-use crate::{Cluster, Event, GIB, IMAGE_DATA_BYTES, LATENCY, MIB, PlantedVm, Power, TagPolicy};
+use crate::{Cluster, Event, GIB, IMAGE_DATA_BYTES, LATENCY, MIB, Mapping, PlantedVm, Power, TagPolicy};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 /// A guest's stats from a moment on. No moment means long ago; no stats, that it was destroyed.
 type Broadcast = (Option<Instant>, Option<Stats>);
 
+#[derive(Clone)]
 pub(crate) struct State {
     pub cluster: Arc<Cluster>,
     guests: BTreeMap<u32, Guest>,
@@ -22,9 +24,16 @@ pub(crate) struct State {
     pub(super) stores: BTreeMap<(String, Option<String>), Store>,
     /// Since when; `None` is long ago.
     pub offline: HashMap<String, Option<Instant>>,
+    /// Those of the offline nodes that have no power.
+    pub switched_off: BTreeSet<String>,
+    /// Those that run on, but reach no other node.
+    pub cut_off: BTreeSet<String>,
     pub without_internet: BTreeSet<String>,
+    /// If not, no node has a quorum, however many are up.
     pub quorate: bool,
+    pub ha: Ha,
     pub tags: TagPolicy,
+    pub mappings: Vec<Mapping>,
     pub events: Vec<Event>,
 }
 
@@ -32,6 +41,7 @@ impl State {
     pub fn new(cluster: Arc<Cluster>, list_lag: Duration) -> Self {
         Self {
             tags: cluster.tags.clone(),
+            mappings: cluster.mappings.clone(),
             cluster,
             guests: BTreeMap::new(),
             by_node: HashMap::new(),
@@ -39,8 +49,11 @@ impl State {
             list_lag,
             stores: BTreeMap::new(),
             offline: HashMap::new(),
+            switched_off: BTreeSet::new(),
+            cut_off: BTreeSet::new(),
             without_internet: BTreeSet::new(),
             quorate: true,
+            ha: Ha::default(),
             events: Vec::new(),
         }
     }
@@ -63,20 +76,6 @@ impl State {
 
     pub fn pool_of(&self, vmid: u32) -> Option<String> {
         self.guests.get(&vmid)?.pool.clone()
-    }
-
-    pub fn check_quorum(&self) -> Outcome<()> {
-        if !self.quorate {
-            die!("cluster not ready - no quorum?");
-        }
-        Ok(())
-    }
-
-    pub fn check_writable(&self, node: &str, vmid: u32) -> Outcome<()> {
-        if !self.quorate {
-            die!("unable to open file '/etc/pve/nodes/{node}/qemu-server/{vmid}.conf.tmp.4096' - Permission denied");
-        }
-        Ok(())
     }
 
     pub fn check_pool(&self, pool: Option<&str>) -> Outcome<()> {
@@ -132,6 +131,7 @@ impl State {
         self.edit(vmid, |guest, state| {
             guest.running = power == Power::Start;
             guest.paused = false;
+            guest.disconnected.clear();
             guest.boots += u32::from(guest.running);
             guest.power_changed = Some(Instant::now());
             let (node, config, instance_id) = (guest.node.clone(), guest.config.clone(), guest.instance_id());
@@ -191,12 +191,8 @@ impl State {
             }
             let size = drive.get("size").and_then(parse_size).unwrap_or(GIB);
             let disk = match volid.is_cloudinit() {
-                true => Disk { size: 4 * MIB, data: 0, content: Content::CloudInit },
-                false => Disk {
-                    size,
-                    data: size.min(IMAGE_DATA_BYTES),
-                    content: Content::Data(format!("planted as {volid}")),
-                },
+                true => Disk::new(4 * MIB, 0, Content::CloudInit),
+                false => Disk::new(size, size.min(IMAGE_DATA_BYTES), Content::Data(format!("planted as {volid}"))),
             };
             self.put_disk(&vm.node, &volid, disk)?;
         }

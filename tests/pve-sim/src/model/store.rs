@@ -1,10 +1,11 @@
 //! Disks and files on storages.
 
-use super::{Blob, State, Volid};
+use super::{Blob, DiskSnapshot, State, Volid};
 use crate::error::{Outcome, die};
 use crate::{File, MIB, Storage, StorageKind, Volume};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What a disk holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -34,6 +35,24 @@ pub(crate) struct Disk {
     /// The bytes that a copy has to move.
     pub data: u64,
     pub content: Content,
+    /// See [`Volume::identity`].
+    pub identity: u64,
+    /// Oldest first.
+    pub snapshots: Vec<DiskSnapshot>,
+}
+
+impl Disk {
+    /// A disk with an identity of its own.
+    pub fn new(size: u64, data: u64, content: Content) -> Self {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        let identity = NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
+        Self { size, data, content, identity, snapshots: Vec::new() }
+    }
+
+    /// What a block-by-block copy gives: the same contents, without the snapshots.
+    pub fn mirrored(&self) -> Self {
+        Self { snapshots: Vec::new(), ..self.clone() }
+    }
 }
 
 pub(crate) struct NewDisk<'a> {
@@ -45,7 +64,7 @@ pub(crate) struct NewDisk<'a> {
     pub disk: Disk,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Store {
     /// By owner, then by name.
     disks: BTreeMap<u32, BTreeMap<String, Disk>>,
@@ -127,8 +146,8 @@ impl State {
     }
 
     /// A shared storage's lock lives in the cluster's file system, which is read-only without quorum.
-    pub fn check_lockable(&self, storage: &str) -> Outcome<()> {
-        if !self.quorate && self.storage(storage)?.shared() {
+    pub fn check_lockable(&self, node: &str, storage: &str) -> Outcome<()> {
+        if !self.is_quorate(node) && self.storage(storage)?.shared() {
             die!("cfs-lock 'storage-{storage}' error: no quorum!");
         }
         Ok(())
@@ -205,7 +224,7 @@ impl State {
     /// Frees a volume as Proxmox does, which can fail. One that is not there is no error.
     pub fn try_free(&mut self, node: &str, volid: &Volid) -> Outcome<()> {
         let storage = self.storage_on(node, &volid.storage)?;
-        self.check_lockable(&storage.name)?;
+        self.check_lockable(node, &storage.name)?;
         if self.has_linked_clones(node, volid) {
             die!("base volume '{}' is still in use by linked clones", volid.name);
         }
@@ -286,6 +305,7 @@ impl State {
                     vmid,
                     size: disk.size,
                     content: disk.content.clone(),
+                    identity: disk.identity,
                 }));
             }
             files.extend(store.files.iter().map(|(name, blob)| File {

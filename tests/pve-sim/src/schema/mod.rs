@@ -12,6 +12,7 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex};
 
+pub(crate) const MISSING: &str = "property is missing and it is not optional";
 pub(crate) const UNKNOWN: &str =
     "property is not defined in schema and the schema does not allow additional properties";
 
@@ -32,6 +33,8 @@ pub(crate) enum Rule {
     Worded(&'static str, fn(&str) -> bool),
     /// An integer that must also pass the rule.
     Integer(&'static Rule),
+    /// The value must pass each rule.
+    All(&'static [Rule]),
     List(&'static Rule),
     Properties(&'static [Table]),
 }
@@ -104,6 +107,7 @@ impl Rule {
             Self::List(item) => split_list(value).try_for_each(|value| item.check(name, value, v9)),
             _ if value.contains('\0') => Err("type check ('string') failed - got ARRAY".into()),
             Self::Any => Ok(()),
+            Self::All(rules) => rules.iter().try_for_each(|rule| rule.check(name, value, v9)),
             Self::Text(most) => {
                 require(value.chars().count() <= most, &|| format!("value may only be {most} characters long"))
             }
@@ -176,7 +180,7 @@ fn problems(tables: &[Table], values: &Config, v9: bool) -> BTreeMap<String, Str
         Some((name.clone(), why))
     });
     let missing = fields(tables).filter(|field| field.marks.contains('!') && !values.contains_key(field.name));
-    wrong.chain(missing.map(|field| (field.name.into(), "property is missing and it is not optional".into()))).collect()
+    wrong.chain(missing.map(|field| (field.name.into(), MISSING.into()))).collect()
 }
 
 pub(crate) fn validate(tables: &[Table], params: &Config, v9: bool) -> Outcome<()> {

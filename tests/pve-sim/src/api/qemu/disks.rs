@@ -29,6 +29,8 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
         die!("{key} - cloud-init drive is already attached at '{slot}'");
     }
     let (format, source) = (drive.options.remove("format"), drive.options.remove("import-from"));
+    let is_blank = drive.allocation().is_some() && source.is_none();
+    let is_enrolled = is_blank && drive.get("pre-enrolled-keys") == Some("1") && job.release() >= (9, 2);
     let (volid, size) = match (drive.allocation(), drive.volid()) {
         (Some((storage, gib)), _) => {
             let storage = storage.unwrap_or(job.text("storage"));
@@ -38,7 +40,12 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
                     import(job, &source, storage, format.as_deref(), made)
                         .map_err(|error| error.prefixed(&format!("cannot import from '{source}' - ")))?
                 }
-                None => blank(job, key, storage, format.as_deref(), gib, made)?,
+                None => {
+                    let (volid, size) = blank(job, storage, format.as_deref(), new_size(key, &drive, gib), made)?;
+                    // Of an EFI disk, Proxmox records what the storage rounded it up to.
+                    let real = job.state().volume_size(&job.node, &volid).filter(|_| key == "efidisk0");
+                    (volid, real.unwrap_or(size))
+                }
             }
         }
         (None, Some(volid)) if volid.name == "cloudinit" => {
@@ -55,6 +62,9 @@ pub fn realise(job: &Call, config: &Config, key: &str, mut drive: Drive, made: &
         (None, None) => return Ok(drive.print()),
     };
     drive.file = volid.to_string();
+    if is_enrolled {
+        drive.set("ms-cert", "2023k");
+    }
     if size > 0 {
         drive.set("size", &size.to_string());
     }
@@ -71,23 +81,21 @@ pub fn allocate(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<Voli
     Ok(volid)
 }
 
-fn blank(
-    job: &Call,
-    key: &str,
-    storage: &str,
-    format: Option<&str>,
-    gib: f64,
-    made: &mut Vec<Volid>,
-) -> Outcome<(Volid, u64)> {
-    let size = match key {
-        "efidisk0" => 528 * 1024,
+/// The firmware's disks have their own sizes, whatever is asked for.
+fn new_size(key: &str, drive: &Drive, gib: f64) -> u64 {
+    match key {
+        "efidisk0" if drive.get("efitype") == Some("4m") => 528 * 1024,
+        "efidisk0" => 128 * 1024,
         "tpmstate0" => 4 * MIB,
         _ => (gib * GIB as f64) as u64,
-    };
+    }
+}
+
+fn blank(job: &Call, storage: &str, format: Option<&str>, size: u64, made: &mut Vec<Volid>) -> Outcome<(Volid, u64)> {
     if size == 0 {
         die!("unable to create image: the size may not be zero");
     }
-    let disk = Disk { size, data: 0, content: Content::Blank };
+    let disk = Disk::new(size, 0, Content::Blank);
     Ok((
         allocate(job, NewDisk { storage, owner: job.vmid, format: format.unwrap_or("raw"), base: None, disk }, made)?,
         size,
@@ -96,7 +104,7 @@ fn blank(
 
 pub fn cloudinit(job: &Call, storage: &str, owner: u32, format: Option<&str>, made: &mut Vec<Volid>) -> Outcome<Volid> {
     let format = format.unwrap_or(if job.state().storage(storage)?.holds_files() { "qcow2" } else { "raw" });
-    let disk = Disk { size: 4 * MIB, data: 0, content: Content::CloudInit };
+    let disk = Disk::new(4 * MIB, 0, Content::CloudInit);
     allocate(job, NewDisk { storage, owner, format, base: None, disk }, made)
 }
 
@@ -104,10 +112,8 @@ pub fn cloudinit(job: &Call, storage: &str, owner: u32, format: Option<&str>, ma
 pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
     let state = job.state();
     if let Some(disk) = state.disk(&job.node, source) {
-        return Ok(Disk {
-            content: Content::Copy { from: source.to_string(), of: disk.content.clone().into() },
-            ..*disk
-        });
+        let content = Content::Copy { from: source.to_string(), of: disk.content.clone().into() };
+        return Ok(Disk::new(disk.size, disk.data, content));
     }
     let (Some(blob), Some(size)) = (state.file(&job.node, source), state.volume_size(&job.node, source)) else {
         die!("could not get size of {source}");
@@ -116,7 +122,7 @@ pub fn read(job: &Call, source: &Volid) -> Outcome<Disk> {
         sha256 if sha256 == "partial" || blob.format != source.format() => Content::Garbage,
         sha256 => Content::Image { file: source.to_string(), sha256 },
     };
-    Ok(Disk { size, data: blob.size, content })
+    Ok(Disk::new(size, blob.size, content))
 }
 
 /// Copies in full, falling back to the storage's own format. Returns the new volume and its real size.
@@ -128,13 +134,24 @@ pub fn copy(
     format: Option<&str>,
     made: &mut Vec<Volid>,
 ) -> Outcome<(Volid, u64)> {
-    let (mut disk, target) = (read(job, source)?, job.state().storage_on(&job.node, storage)?);
+    let format = target_format(job, source, storage, format)?;
+    fill(job, NewDisk { storage, owner, format, base: None, disk: read(job, source)? }, made)
+}
+
+/// The format that was asked for, or else the source's, if the storage has it. Otherwise raw.
+pub fn target_format<'a>(job: &Call, source: &'a Volid, storage: &str, format: Option<&'a str>) -> Outcome<&'a str> {
+    let target = job.state().storage_on(&job.node, storage)?;
     if let Some(format) = format.filter(|format| !target.supports(format)) {
         job.log(format!("format '{format}' is not supported by the target storage '{storage}' - using 'raw' instead"));
     }
-    let format = Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw");
-    let unfinished = Disk { content: Content::Garbage, ..disk };
-    let volid = allocate(job, NewDisk { storage, owner, format, base: None, disk: unfinished }, made)?;
+    Ok(Some(format.unwrap_or(source.format())).filter(|format| target.supports(format)).unwrap_or("raw"))
+}
+
+/// Makes a volume and takes the time to write it. Returns it and its real size.
+pub fn fill(job: &Call, new: NewDisk, made: &mut Vec<Volid>) -> Outcome<(Volid, u64)> {
+    let (mut disk, target) = (new.disk.clone(), job.state().storage(new.storage)?);
+    let unfinished = Disk::new(disk.size, disk.data, Content::Garbage);
+    let volid = allocate(job, NewDisk { disk: unfinished, ..new }, made)?;
     job.work(transfer_time(disk.data, LATENCY.copy_rate))?;
     // Like qemu-img's, this progress fills the log's first page.
     (0..=100).for_each(|percent| {

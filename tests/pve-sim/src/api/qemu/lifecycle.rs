@@ -3,7 +3,7 @@
 use crate::api::storage;
 use crate::call::Call;
 use crate::error::{Outcome, die};
-use crate::model::{Drive, Guest, drives, format_size, parse_size};
+use crate::model::{Drive, Guest, Saved, drives, format_size, parse_size};
 use crate::{LATENCY, StorageKind};
 use serde_json::Value;
 
@@ -56,6 +56,9 @@ pub fn resize(call: &Call) -> Outcome {
 fn convertible(call: &Call) -> Outcome<()> {
     let vm = call.vm()?;
     vm.check_unlocked()?;
+    if !vm.snapshots.is_empty() {
+        die!("unable to create template, because VM contains snapshots");
+    }
     if vm.is_template() && call.get("disk").is_none() {
         die!("you can't convert a template to a template");
     }
@@ -99,7 +102,7 @@ pub fn regenerate_cloudinit(call: &Call) -> Outcome {
 fn destroyable(call: &Call) -> Outcome<Guest> {
     let (vm, vmid) = (call.vm()?, call.vmid);
     vm.check_unprotected(&format!("can't remove VM {vmid}"))?;
-    if vm.ha && !call.flag("purge") {
+    if call.state().ha.resource(vmid).is_some() && !call.flag("purge") {
         die!("unable to remove VM {vmid} - used in HA resources and purge parameter not set.");
     }
     if !vm.replication_targets.is_empty() && !call.flag("purge") {
@@ -121,6 +124,7 @@ pub fn destroy(call: &Call) -> Outcome {
             vm.check_unlocked()?;
         }
         let mut own = vm.volumes();
+        own.extend(vm.snapshots.iter().filter_map(Saved::memory));
         own.retain(|volid| volid.owner() == Some(job.vmid));
         if let Some(base) = own.iter().find(|volid| job.state().has_linked_clones(&job.node, volid)) {
             die!("base volume '{base}' is still in use by linked cloned");
@@ -140,6 +144,9 @@ pub fn destroy(call: &Call) -> Outcome {
         let mut state = job.state();
         state.check_writable(&job.node, job.vmid)?;
         state.update(job.vmid, |vm| *vm = Guest::locked(&job.node, "destroyed"))?;
+        if state.ha.resource(job.vmid).is_some() {
+            state.ha.remove(job.vmid, true);
+        }
         drop(state);
         let rest = job.work(LATENCY.destroy / 4);
         job.state().remove(job.vmid);

@@ -44,7 +44,7 @@ pub fn status(call: &Call) -> Outcome {
     let agent = schema::properties("agent", vm.get("agent").unwrap_or_default()).remove("enabled");
     let more = json!({
         "qmpstatus": qmpstatus,
-        "ha": {"managed": u8::from(vm.ha)},
+        "ha": ha_status(call),
         "agent": (agent.as_deref() == Some("1")).then_some(1),
         "nics": traffic(call.vmid, &vm),
     });
@@ -53,6 +53,15 @@ pub fn status(call: &Call) -> Outcome {
         status["clipboard"] = json!(schema::properties("vga", vga).get("clipboard"));
     }
     Ok(status)
+}
+
+fn ha_status(call: &Call) -> Value {
+    let ha = &call.state().ha;
+    if !ha.manages(call.vmid) {
+        return json!({"managed": 0});
+    }
+    let group = ha.resource(call.vmid).and_then(|resource| resource.get("group"));
+    merge(json!({"managed": 1, "state": ha.states.get(&call.vmid)}), json!({"group": group}))
 }
 
 /// By tap device, which only a running VM has.
@@ -74,20 +83,21 @@ pub fn agent_interfaces(call: &Call) -> Outcome {
     }
 }
 
-fn typed(key: &str, value: &str) -> Value {
+pub fn typed(key: &str, value: &str) -> Value {
     match value.parse::<i64>() {
         _ if key == "cipassword" => "**********".into(),
-        Ok(number) if schema::is_numeric(key) => number.into(),
+        Ok(number) if key == "snaptime" || schema::is_numeric(key) => number.into(),
         _ => value.into(),
     }
 }
 
 pub fn config(call: &Call) -> Outcome {
     let vm = call.vm()?;
-    if let Some(snapshot) = call.get("snapshot") {
-        die!("snapshot '{snapshot}' does not exist");
-    }
-    let config = if call.flag("current") { vm.config.clone() } else { vm.effective() };
+    let config = match call.get("snapshot") {
+        Some(name) => vm.saved(name)?.config.clone(),
+        None if call.flag("current") => vm.config.clone(),
+        None => vm.effective(),
+    };
     let members = config.iter().map(|(key, value)| (key.as_str(), typed(key, value)));
     Ok(members.chain([("digest", vm.digest().into())]).collect())
 }
