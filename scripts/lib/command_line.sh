@@ -21,7 +21,8 @@ each_option() {
   local rolls='replace restart'
   local on_vms="records plan apply destroy $rolls"
   "$1" var               NAME=VALUE     ''                   add_assignment  'set a variable'
-  "$1" var-file          FILE           ''                   add_assignment  'read variables from a file or a pipe, in HCL or JSON'
+  "$1" var-file          FILE           ''                   add_assignment  'read variables from a file or a pipe, in HCL or JSON, or from a module block'
+  "$1" module            NAME           ''                   add_assignment  'the module block to read, where a -var-file has several'
   "$1" target            '[STACK/]NAME' "$on_vms"            add_target      'only this VM, which replace and restart take even if up to date; may be repeated'
   "$1" auto-approve      ''             ''                   set_variable    'do not ask'
   "$1" detailed-exitcode ''             'plan'               set_variable    'exit 2 when there are changes, or a halted roll'

@@ -1,15 +1,16 @@
-//! Variables in HCL: literal values and arithmetic. Any other expression is refused.
+//! Variables in HCL: literal values and arithmetic, and in a module block its file's `locals`. Any other expression is refused.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{BinaryOp, BinaryOperator, Expression, ObjectKey, UnaryOperator};
 use hcl_edit::parser;
-use hcl_edit::structure::Structure;
-use hcl_edit::template::{Element, HeredocTemplate, Template};
+use hcl_edit::structure::{Body, Structure};
+use hcl_edit::template::{Element, HeredocTemplate, Strip, Template};
 use serde_json::{Map, Value};
 
 use crate::convert::{number, to_number, to_text};
 use crate::entry::Entry;
 use crate::heredoc::{shield, unshield};
+use crate::locals::Locals;
 use crate::text::{Flaw, line_at};
 
 /// The parser's time grows with the square of a map's size.
@@ -17,38 +18,44 @@ const MAX_PAIRS: usize = 20_000;
 /// What floating point holds exactly.
 const MAX_DIGITS: usize = 15;
 
-pub fn entries(text: &str) -> Result<Vec<Entry>, Flaw> {
+/// Also gives the text that the body's spans refer to.
+pub fn body(text: &str) -> Result<(Body, String), Flaw> {
     if let Some((offset, _)) = text.match_indices(['=', ':']).nth(MAX_PAIRS) {
         let cause = format!("more than {MAX_PAIRS} of `=` and `:` in one file: split it");
         return Err(Flaw::at(line_at(text.as_bytes(), offset), cause));
     }
-    let (body, text) = parse(text, parser::parse_body)?;
-    let text = text.as_str();
+    parse(text, parser::parse_body)
+}
+
+pub fn entries(body: &Body, text: &str) -> Result<Vec<Entry>, Flaw> {
     let (mut line, mut counted) = (1, 0);
-    let entry = |structure: &Structure| {
+    let read = |structure: &Structure| {
         let start = structure.span().map_or(counted, |span| span.start.max(counted));
         line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
         counted = start;
         match structure {
             Structure::Attribute(attribute) => {
                 let name = attribute.key.as_str().to_owned();
-                // Such a string has swallowed the lines after it, so it spoils the file whether it is used or not.
-                let value = Evaluator { text }.value(&attribute.value);
-                match value {
-                    Err(cause) if cause == OPEN_STRING || cause == EMPTY_HEREDOC => Err(Flaw::at(line, cause)),
-                    value => Ok(Entry { name, line, value }),
-                }
+                entry(name, line, Evaluator { text, locals: None }.value(&attribute.value))
             }
-            Structure::Block(_) => Err(Flaw::at(line, "a block has no place in a variables file: write NAME = VALUE")),
+            Structure::Block(_) => Err(Flaw::at(line, STRAY_BLOCK)),
         }
     };
-    body.iter().map(entry).collect()
+    body.iter().map(read).collect()
+}
+
+/// A string that has swallowed the lines after it spoils the file, whether it is used or not.
+pub fn entry(name: String, line: usize, value: Result<Value, String>) -> Result<Entry, Flaw> {
+    match value {
+        Err(cause) if cause == OPEN_STRING || cause == EMPTY_HEREDOC => Err(Flaw::at(line, cause)),
+        value => Ok(Entry { name, line, value }),
+    }
 }
 
 /// A value from `-var` or the environment.
 pub fn value(text: &str) -> Result<Value, String> {
     let (expression, text) = parse(text.trim(), parser::parse_expr).map_err(|flaw| flaw.cause)?;
-    Evaluator { text: &text }.value(&expression)
+    Evaluator { text: &text, locals: None }.value(&expression)
 }
 
 /// Also gives the text that the result's spans refer to.
@@ -83,15 +90,19 @@ fn syntax_flaw(error: &parser::Error) -> Flaw {
     Flaw::at(place.line(), format!("syntax error in column {}: {cause}", place.column()))
 }
 
+const STRAY_BLOCK: &str =
+    "a block has no place in a variables file: write NAME = VALUE, or give the file that has the `module` block";
 const OPEN_STRING: &str = "a string runs past the end of its line: close its quotes, or use a heredoc (<<EOT)";
 const EMPTY_HEREDOC: &str = "a heredoc is empty: write \"\" instead";
 
-struct Evaluator<'a> {
-    text: &'a str,
+pub struct Evaluator<'a> {
+    pub text: &'a str,
+    /// Only a module's file has any.
+    pub locals: Option<&'a Locals<'a>>,
 }
 
 impl Evaluator<'_> {
-    fn value(&self, expression: &Expression) -> Result<Value, String> {
+    pub fn value(&self, expression: &Expression) -> Result<Value, String> {
         match expression {
             Expression::Null(_) => Ok(Value::Null),
             Expression::Bool(flag) => Ok(Value::Bool(**flag)),
@@ -103,6 +114,7 @@ impl Evaluator<'_> {
                 Err(OPEN_STRING.into())
             }
             Expression::String(text) => Ok(Value::String(text.as_str().into())),
+            Expression::StringTemplate(template) if self.locals.is_some() => self.interpolated(template),
             Expression::StringTemplate(template) => literal_text(template).map(Value::String),
             Expression::HeredocTemplate(heredoc) => self.heredoc(expression, heredoc).map(Value::String),
             Expression::Array(items) => items.iter().map(|item| self.value(item)).collect(),
@@ -113,6 +125,10 @@ impl Evaluator<'_> {
             Expression::Parenthesis(inner) => self.value(inner.inner()),
             Expression::UnaryOp(unary) if *unary.operator == UnaryOperator::Neg => number(-self.operand(&unary.expr)?),
             Expression::BinaryOp(binary) => self.arithmetic(binary),
+            Expression::Traversal(reference) if let Some(locals) = self.locals => locals.follow(reference),
+            Expression::FuncCall(_) if self.locals.is_some() => {
+                Err("calls a function, and none is worked out: write the value out, or give it in a later -var".into())
+            }
             Expression::Variable(_) | Expression::Traversal(_) => {
                 Err("refers to another value, which a variables file cannot: put text in double quotes".into())
             }
@@ -125,6 +141,21 @@ impl Evaluator<'_> {
 
     fn source(&self, expression: &Expression) -> &str {
         expression.span().and_then(|span| self.text.get(span)).unwrap_or_default().trim()
+    }
+
+    /// As in OpenTofu, a string that is one `${…}` and nothing else has that value, of whatever type.
+    fn interpolated(&self, template: &Template) -> Result<Value, String> {
+        let part = |element: &Element| match element {
+            Element::Literal(text) => Ok(Value::String(text.as_str().into())),
+            Element::Interpolation(inner) if inner.strip == Strip::None => self.value(&inner.expr),
+            _ => Err("holds %{…} or ${~…}: write the value out".into()),
+        };
+        let parts = template.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        if let [only] = &parts[..] {
+            return Ok(only.clone());
+        }
+        let text: Option<String> = parts.iter().map(to_text).collect();
+        text.map(Value::String).ok_or("puts a list, a map or null into text: write the value out".into())
     }
 
     fn heredoc(&self, expression: &Expression, heredoc: &HeredocTemplate) -> Result<String, String> {

@@ -6,6 +6,8 @@ mod formats;
 mod hcl;
 mod heredoc;
 mod json;
+mod locals;
+mod module;
 mod print;
 mod resolve;
 mod schema;
@@ -37,10 +39,14 @@ struct Cli {
     /// Set a variable
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
-    /// Read variables from a file or a pipe, in HCL or JSON
+    /// Read variables from a file or a pipe, in HCL or JSON, or from a module block
     #[arg(long, value_name = "FILE")]
     var_file: Vec<String>,
-    /// Read more `var=NAME=VALUE` and `var-file=FILE`, each ended by NUL, so that they stay out of the process list
+    /// The module block to read, where a --var-file has several
+    #[arg(long, value_name = "NAME")]
+    module: Option<String>,
+    /// Read more `var=NAME=VALUE`, `var-file=FILE` and `module=NAME`, each ended by NUL, so that they stay out of the
+    /// process list
     #[arg(long, value_name = "FILE")]
     arguments: Option<PathBuf>,
     /// Also look here for the files that the schema includes
@@ -110,6 +116,7 @@ fn arguments(cli: &Cli) -> anyhow::Result<Vec<Argument>> {
     let mut typed: Vec<_> = vars.chain(files).collect();
     typed.sort_by_key(|&(place, _)| place);
     let mut arguments: Vec<_> = typed.into_iter().map(|(_, argument)| argument).collect();
+    arguments.extend(cli.module.clone().map(Argument::Module));
     if let Some(path) = &cli.arguments {
         arguments.extend(Argument::read_list(path)?);
     }

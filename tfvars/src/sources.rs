@@ -8,12 +8,15 @@ use pvepipe_record::ssh_keys;
 use serde_json::Value;
 
 use crate::entry::Entry;
+use crate::module::{self, Choice};
 use crate::text::{self, Flaw};
 use crate::{hcl, json};
 
 pub enum Argument {
     Var(String),
     File(String),
+    /// It holds for every file, wherever it stands.
+    Module(String),
 }
 
 impl Argument {
@@ -23,7 +26,8 @@ impl Argument {
         let parse = |item: &str| match item.split_once('=') {
             Some(("var", assignment)) => Ok(Self::Var(assignment.into())),
             Some(("var-file", file)) => Ok(Self::File(file.into())),
-            _ => Err(anyhow!("each of the --arguments must start with var= or var-file=")),
+            Some(("module", name)) => Ok(Self::Module(name.into())),
+            _ => Err(anyhow!("each of the --arguments must start with var=, var-file= or module=")),
         };
         list.split('\0').filter(|item| !item.is_empty()).map(parse).collect()
     }
@@ -62,10 +66,17 @@ pub struct Sources {
     pub errors: Vec<Message>,
     /// Files that were asked for by name, and hold nothing, as when the command that should have filled one failed.
     pub empty_files: Vec<Message>,
+    /// The name that -module gives.
+    module: Option<String>,
+    has_read_a_module: bool,
 }
 
 pub fn collect(arguments: &[Argument]) -> Sources {
-    let mut sources = Sources::default();
+    let module = arguments.iter().rev().find_map(|argument| match argument {
+        Argument::Module(name) => Some(name.clone()),
+        _ => None,
+    });
+    let mut sources = Sources { module, ..Sources::default() };
     for (key, value) in env::vars_os() {
         let place = key.to_string_lossy().into_owned();
         if let Some(name) = place.strip_prefix("TF_VAR_").map(str::to_owned) {
@@ -78,7 +89,11 @@ pub fn collect(arguments: &[Argument]) -> Sources {
         match argument {
             Argument::Var(assignment) => sources.add_var(assignment),
             Argument::File(file) => sources.add_file(file, file == "/dev/null" || automatic.contains(file)),
+            Argument::Module(_) => {}
         }
+    }
+    if sources.module.is_some() && !sources.has_read_a_module && sources.errors.is_empty() {
+        sources.errors.push(Message::new("-module", "no file has a module block: name one, as in -var-file main.tf"));
     }
     sources
 }
@@ -117,7 +132,7 @@ impl Sources {
             self.empty_files.push(Message::new(file, cause));
             return;
         }
-        match text.and_then(|text| parse(file, &text)) {
+        match text.and_then(|text| self.parse(file, &text)) {
             Ok(entries) => self.assignments.extend(entries.into_iter().map(|entry| Assignment {
                 name: entry.name,
                 place: format!("{file}:{}", entry.line),
@@ -126,10 +141,24 @@ impl Sources {
             Err(flaw) => self.errors.push(Message::new(&flaw.place(file), flaw.cause)),
         }
     }
+
+    /// A pipe has no telling name, so the text decides. No HCL file starts with a brace.
+    fn parse(&mut self, file: &str, text: &str) -> Result<Vec<Entry>, Flaw> {
+        refuse_what_is_no_variables_file(text)?;
+        if file.ends_with(".json") || text.trim_start().starts_with('{') {
+            return json::entries(text);
+        }
+        let (body, text) = hcl::body(text)?;
+        if !body.has_blocks("module") {
+            return hcl::entries(&body, &text);
+        }
+        self.has_read_a_module = true;
+        let is_set = |name: &str| self.assignments.iter().any(|assignment| assignment.name == name);
+        module::entries(&body, &text, Choice { name: self.module.as_deref(), is_set: &is_set })
+    }
 }
 
-/// A pipe has no telling name, but no HCL file starts with a brace.
-fn parse(file: &str, text: &str) -> Result<Vec<Entry>, Flaw> {
+fn refuse_what_is_no_variables_file(text: &str) -> Result<(), Flaw> {
     if let Some(offset) = text.find("ENC[AES256_GCM,") {
         let line = text::line_at(text.as_bytes(), offset);
         return Err(Flaw::at(line, "is still encrypted: pass it as -var-file <(sops -d FILE)"));
@@ -137,5 +166,5 @@ fn parse(file: &str, text: &str) -> Result<Vec<Entry>, Flaw> {
     if text.starts_with("-----BEGIN") && ssh_keys::is_private(text) {
         return Err(Flaw::at(1, "is a private key, not a variables file"));
     }
-    if file.ends_with(".json") || text.trim_start().starts_with('{') { json::entries(text) } else { hcl::entries(text) }
+    Ok(())
 }

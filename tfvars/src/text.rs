@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
@@ -21,7 +22,7 @@ impl Flaw {
         Self { line: Some(line), cause: cause.into() }
     }
 
-    fn whole(cause: impl Into<String>) -> Self {
+    pub fn whole(cause: impl Into<String>) -> Self {
         Self { line: None, cause: cause.into() }
     }
 
@@ -70,4 +71,19 @@ fn utf16(bytes: &[u8], encoding: &'static Encoding) -> Result<String, Flaw> {
 
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {
     1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+/// The offsets at which a text's lines end, for looking up many places.
+pub struct LineIndex(Vec<usize>);
+
+impl LineIndex {
+    pub fn new(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    /// The line on which a span starts.
+    pub fn of(&self, span: Option<Range<usize>>) -> usize {
+        let start = span.map_or(0, |span| span.start);
+        1 + self.0.partition_point(|&end| end < start)
+    }
 }
