@@ -1,6 +1,7 @@
 //! Renders a record's cloud-init files, offline.
 
 mod disks;
+mod guest_formats;
 mod k3s;
 mod known_keys;
 mod merge;

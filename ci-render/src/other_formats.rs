@@ -7,7 +7,7 @@ use crate::known_keys;
 
 /// How cloud-init's other formats start. Most would pass for a YAML comment.
 const CLOUD_INITS_HEADERS: [(&str, &str); 8] = [
-    ("## template:", "a Jinja template"),
+    ("## template:", "a template"),
     ("#cloud-boothook", "a boothook"),
     ("#cloud-config-archive", "a cloud-config archive"),
     ("#cloud-config-jsonp", "a JSON patch"),

@@ -1,14 +1,15 @@
-//! The user-data: our cloud-config, with the user's own merged in.
+//! The user-data: our cloud-config, with the user's own merged in or beside it.
 
 use std::collections::BTreeSet;
 
 use pvepipe_record::{CloudInit, Code, Failure, Record};
+use pvepipe_seed::multipart;
 use pvepipe_seed::yaml::Yaml;
 use serde_json::{Value, json};
 
 use crate::part::{GuestFile, Part};
 use crate::users_own::{self, UsersOwn};
-use crate::{disks, k3s, merge, qfence};
+use crate::{disks, guest_formats, k3s, merge, qfence};
 
 /// There until our last command has run. Unlike cloud-init's status it outlives a reboot; `wait` looks for it.
 const UNFINISHED: &str = "/var/lib/pvepipe/first-boot-unfinished";
@@ -21,7 +22,20 @@ pub fn host_name(record: &Record) -> Result<&str, Failure> {
 pub fn render(record: &Record) -> Result<String, Failure> {
     let nothing = CloudInit::default();
     let cloud_init = record.cloud_init.as_ref().unwrap_or(&nothing);
-    let (theirs, their_script) = match users_own::read(cloud_init.user_data.as_deref().unwrap_or_default())? {
+    let text = cloud_init.user_data.as_deref().unwrap_or_default();
+    if cloud_init.verbatim {
+        return Ok(text.into());
+    }
+    let Some(format) = cloud_init.guest_format() else {
+        return cloud_config(record, cloud_init, users_own::read(text)?);
+    };
+    guest_formats::check(format, text)?;
+    let ours = cloud_config(record, cloud_init, UsersOwn::Config(Yaml::Map(Vec::new())))?;
+    Ok(multipart::join(format, text, &ours))
+}
+
+fn cloud_config(record: &Record, cloud_init: &CloudInit, own: UsersOwn) -> Result<String, Failure> {
+    let (theirs, their_script) = match own {
         UsersOwn::Config(config) => (config, Part::default()),
         UsersOwn::Script(text) => (Yaml::Map(Vec::new()), Part::script("user-script", &text, &[])),
     };

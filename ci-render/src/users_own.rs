@@ -71,8 +71,7 @@ fn check(config: &Yaml) -> Result<(), Failure> {
 fn other_format(format: &str) -> Failure {
     refusal(
         format!("is {format}, which cannot be merged into a cloud-config"),
-        "give a cloud-config or a #! script; to deliver this file as it is, leave `user_data` out and clone a template \
-         that names it: qm set TEMPLATE --cicustom user=STORAGE:snippets/FILE",
+        "give a cloud-config or a #! script; to deliver this file as it is, set cloud_init.verbatim to true",
     )
 }
 

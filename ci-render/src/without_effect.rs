@@ -10,7 +10,9 @@ use crate::users_own::{self, UsersOwn};
 const MAX_NOTES: usize = 10;
 
 pub fn notes(record: &Record) -> Vec<Note> {
-    let Some(cloud_init) = &record.cloud_init else { return Vec::new() };
+    let Some(cloud_init) = record.cloud_init.as_ref().filter(|cloud_init| !cloud_init.verbatim) else {
+        return Vec::new();
+    };
     let Some(Ok(UsersOwn::Config(config))) = cloud_init.user_data.as_deref().map(users_own::read) else {
         return Vec::new();
     };

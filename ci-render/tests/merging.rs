@@ -190,8 +190,8 @@ fn what_cannot_be_merged_is_refused_with_its_cause() {
         (&format!("a: {}{}", "[".repeat(40), "]".repeat(40)), "levels deep"),
         (&bomb, "larger than 512 KiB"),
         ("user-data.yaml", "not a file's name"),
-        ("## template: jinja\n#cloud-config\na: 1", "Jinja"),
-        ("#include\nhttp://example.lan/a", "an include file"),
+        ("## template: jinja\na: 1", "Jinja"),
+        ("#includes the web tier\npackages: [nginx]", "an include file"),
         ("#cloud-boothook\necho", "a boothook"),
         ("Content-Type: multipart/mixed", "MIME"),
     ] {

@@ -15,6 +15,8 @@ pub fn missing(cluster: &Cluster, record: &Record, vm: &Vm) -> Result<Vec<Failur
         named.extend(vm.config.snippets().iter().map(|(_, volume)| ("cicustom".into(), "snippets", volume.into())));
     }
     named.retain(|(_, _, volume)| record.delivery().is_none() || !file_names::is_seed(volume));
+    // `pve-image` is yet to bring this one.
+    named.retain(|(_, _, volume)| record.status.cdrom.as_ref() != Some(volume));
 
     let mut problems = Vec::new();
     for (setting, content, volume) in named {

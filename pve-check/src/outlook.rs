@@ -15,7 +15,7 @@ use crate::media;
 /// For a VM that is yet to be made.
 pub fn judge_origin(cluster: &Cluster, findings: &mut Findings) {
     let record = &*findings.record;
-    if record.template.is_none() && record.image.is_none() && record.disks.is_empty() {
+    if record.template.is_none() && record.image.is_none() && record.cdrom.is_none() && record.disks.is_empty() {
         say::warn(&record.label(), "has no template, image or disk, so it will have no system to boot");
     }
     // The clone stage reports a template that cannot be had.

@@ -146,6 +146,7 @@ impl Prediction<'_, '_> {
         if self.findings.keep_problem(image_stage.predict(record, self.forecast)).is_none() {
             // The disks can still be checked as if the image had arrived.
             record.status.image = record.image.as_ref().map(Image::volume);
+            record.status.cdrom = record.cdrom.as_deref().map(Image::volume);
         }
         if record.is_image_only() {
             return Ok(());

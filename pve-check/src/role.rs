@@ -24,6 +24,7 @@ fn grants(records: &[Record]) -> Grants {
         on_vms.extend(if is_clone { ["VM.Clone", "VM.Migrate"] } else { ["VM.Config.CPU", "VM.Config.HWType"] });
         on_vms.extend((!record.nics.is_empty()).then_some("VM.Config.Network"));
         on_vms.extend(record.delivery().iter().flat_map(|_| ["VM.Config.CDROM", "VM.Config.Cloudinit"]));
+        on_vms.extend(record.cdrom.is_some().then_some("VM.Config.CDROM"));
         // A clone whose template has no address gets DHCP, even if its record says nothing of cloud-init.
         on_vms.extend(is_clone.then_some("VM.Config.Cloudinit"));
         for needed in record.settings().flat_map(|(key, value)| privileges::for_setting(key, &value)) {
@@ -44,7 +45,7 @@ fn grants(records: &[Record]) -> Grants {
         named
             .chain(is_clone.then_some(None))
             .for_each(|storage| grant(below("/storage", storage), &["Datastore.AllocateSpace"]));
-        if let Some(image) = &record.image {
+        for image in record.image.iter().chain(record.cdrom.as_deref()) {
             grant(below("/storage", Some(image.storage())), &["Datastore.AllocateSpace", "Datastore.AllocateTemplate"]);
             if image.url.is_some() && image.transfer != Transfer::Upload {
                 grant(below("/nodes", record.node.as_deref()), &["Sys.AccessNetwork"]);

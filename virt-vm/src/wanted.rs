@@ -40,6 +40,9 @@ impl Wanted {
         if record.cpu.as_deref().is_some_and(|cpu| cpu != "host") {
             return Err(invalid("cpu: on libvirt it can only be `host`"));
         }
+        if record.cdrom.is_some() {
+            return Err(invalid("cdrom: on libvirt a VM is built from its `image` alone: leave it out"));
+        }
         let card = |(index, nic): (usize, &Nic)| Card {
             link: nic.bridge.clone().map_or_else(|| Link::Network(network.into()), Link::Bridge),
             mac: nic.mac.as_ref().map_or_else(|| names::mac(stack, name, index), |mac| mac.to_ascii_lowercase()),
@@ -101,8 +104,8 @@ fn disks(record: &Record) -> Result<Vec<(Slot, Disk)>, Failure> {
 
 /// The NAT network is whatever the cards without a bridge say that it is.
 fn gateway(nics: &[Nic]) -> Result<Option<Ipv4Net>, Failure> {
-    if nics.iter().any(|nic| nic.vlan.is_some()) {
-        return Err(invalid("a card on libvirt cannot have a `vlan`: name a bridge that is on that VLAN"));
+    if nics.iter().any(|nic| nic.vlan.is_some() || !nic.trunks.is_empty()) {
+        return Err(invalid("a card on libvirt cannot have a `vlan` or `trunks`: name a bridge that is on that VLAN"));
     }
     let mut found = None;
     for nic in nics.iter().filter(|nic| nic.bridge.is_none()) {

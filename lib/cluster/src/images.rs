@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pvepipe_decide::model::{Mark, file_names};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
-use pvepipe_record::{Image, Record, short_hash};
+use pvepipe_record::{Image, Purpose, Record, short_hash};
 
 use crate::Cluster;
 
@@ -65,14 +65,14 @@ impl Cluster {
 
     /// The volume that holds a whole copy under the image's name. Every run picks the same one.
     pub fn find_image(&self, node: &str, image: &Image, age: Age) -> Result<Option<String>> {
-        let files = self.files(node, image.storage(), "import", age)?;
+        let files = self.files(node, image.storage(), image.content(), age)?;
         let whole = files.iter().filter(|file| file_names::is_image(image, &file.volume, file.size));
         Ok(whole.map(|file| file.volume.clone()).min())
     }
 
     fn own_copies(&self, node: &str, image: &Image, age: Age) -> Result<Vec<String>> {
         let mut volumes = Vec::new();
-        for file in self.files(node, image.storage(), "import", age)?.iter() {
+        for file in self.files(node, image.storage(), image.content(), age)?.iter() {
             if let Some(copy) = file_names::own_copy_in(image, &file.volume) {
                 volumes.extend(self.find_image(node, &copy, age)?);
             }
@@ -84,6 +84,11 @@ impl Cluster {
 
     /// The marks of the VMs that were built from a file of this name say where that came from.
     fn by_its_users(&self, node: &str, image: &Image, volume: String, age: Age) -> Result<Stock> {
+        // No mark names an ISO.
+        if image.purpose == Purpose::Cdrom {
+            let is_only_one = self.own_copies(node, image, age)?.is_empty();
+            return Ok(if is_only_one { Stock::Assumed(volume) } else { Stock::NameTaken });
+        }
         let root = Record { image: Some(image.clone()), ..Record::default() }.root_hash();
         let marks = self.marks()?;
         let users: Vec<_> = marks.iter().filter(|(_, mark)| mark.root == root && mark.from.is_some()).collect();

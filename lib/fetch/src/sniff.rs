@@ -1,12 +1,14 @@
 //! Tells what a file is. Its first bytes decide, since names such as `.img` and `download` say nothing.
 
-use pvepipe_record::{Compression, Failure, Image};
+use pvepipe_record::{Compression, Failure, Image, Purpose};
 
 use crate::failed;
 
 /// Reaches past an ISO's signature, which lies deepest.
 pub(crate) const HEAD_BYTES: u64 = 33 << 10;
 const ISO_SIGNATURE: (usize, &[u8]) = (32769, b"CD001");
+/// A disc with UDF alone has this in the same place.
+const UDF_SIGNATURE: (usize, &[u8]) = (32769, b"BEA01");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -42,14 +44,13 @@ struct Unusable {
     hint: &'static str,
 }
 
-const UNPACK: &str = "unpack it yourself, and give the disk's `image.path`; only gz, xz and zst are unpacked for you";
+const UNPACK: &str = "unpack it yourself, and give the result's `path`; only gz, xz, zst and bz2 are unpacked for you";
 const CONVERT: &str = "convert it with `qemu-img convert -O qcow2`, and give the result's `image.path`";
-const OTHER_FILE: &str = "give a qcow2, raw or vmdk image, plain or as gz, xz or zst";
+const OTHER_FILE: &str = "give a qcow2, raw or vmdk image, plain or as gz, xz, zst or bz2";
 const RESTORE: &str = "restore it with `qmrestore`, make it a template, and name that in `template`";
 
 #[rustfmt::skip]
-const UNUSABLE: [Unusable; 15] = [
-    Unusable { kind: "packed with bzip2", signature: (0, b"BZh"), extensions: &["bz2", "tbz", "tbz2"], hint: UNPACK },
+const UNUSABLE: [Unusable; 14] = [
     Unusable { kind: "packed with lz4", signature: (0, b"\x04\x22\x4d\x18"), extensions: &["lz4"], hint: UNPACK },
     Unusable { kind: "packed with lzip", signature: (0, b"LZIP"), extensions: &["lz"], hint: UNPACK },
     Unusable { kind: "packed with lzop", signature: (0, b"\x89LZO"), extensions: &["lzo"], hint: UNPACK },
@@ -59,7 +60,7 @@ const UNUSABLE: [Unusable; 15] = [
     Unusable {
         kind: "a tar archive or an OVA",
         signature: (257, b"ustar"),
-        extensions: &["tar", "tgz", "txz", "ova"],
+        extensions: &["tar", "tgz", "txz", "tbz", "tbz2", "ova"],
         hint: UNPACK,
     },
     Unusable { kind: "a VHDX disk", signature: (0, b"vhdxfile"), extensions: &["vhdx"], hint: CONVERT },
@@ -91,8 +92,9 @@ pub(crate) fn content(image: &Image, head: &[u8]) -> Result<Content, Failure> {
     let has = |(offset, bytes): (usize, &[u8])| head.get(offset..).is_some_and(|rest| rest.starts_with(bytes));
     match head {
         [] => Err(failed("it is empty")),
-        [b'Q', b'F', b'I', 0xfb, ..] => Ok(Content::Disk(Format::Qcow2)),
-        [b'K', b'D', b'M', b'V', ..] => Ok(Content::Disk(Format::Vmdk)),
+        [b'Q', b'F', b'I', 0xfb, ..] => disk(image, Format::Qcow2),
+        [b'K', b'D', b'M', b'V', ..] => disk(image, Format::Vmdk),
+        [b'B', b'Z', b'h', ..] => Ok(Content::Packed(Compression::Bzip2)),
         [0x1f, 0x8b, ..] => Ok(Content::Packed(Compression::Gzip)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Ok(Content::Packed(Compression::Xz)),
         // The second is a skippable frame, which pzstd writes first.
@@ -103,9 +105,22 @@ pub(crate) fn content(image: &Image, head: &[u8]) -> Result<Content, Failure> {
                 Err(failed("it is a web page, not a disk image").hint("give the address of the file itself"))
             }
             None if has(ISO_SIGNATURE) => check_iso_is_meant(image).map(|()| Content::Disk(Format::Raw)),
-            None => Ok(Content::Disk(Format::Raw)),
+            None if has(UDF_SIGNATURE) => Ok(Content::Disk(Format::Raw)),
+            None => disk(image, Format::Raw),
         },
     }
+}
+
+/// For a file that is no ISO.
+fn disk(image: &Image, format: Format) -> Result<Content, Failure> {
+    match image.purpose {
+        Purpose::Disk => Ok(Content::Disk(format)),
+        Purpose::Cdrom => Err(not_an_iso()),
+    }
+}
+
+fn not_an_iso() -> Failure {
+    failed("it is not an ISO").hint("give the installer's .iso file; a disk image goes in `image`")
 }
 
 /// Refuses a source whose name alone shows that [`content`] would refuse it.
@@ -119,17 +134,19 @@ pub(crate) fn check_name(image: &Image) -> Result<(), Failure> {
     match UNUSABLE.iter().find(|unusable| unusable.extensions.contains(&extension)) {
         Some(unusable) => Err(unusable.refusal()),
         None if extension == "iso" => check_iso_is_meant(image),
+        None if image.purpose == Purpose::Cdrom && ["qcow2", "vmdk"].contains(&extension) => Err(not_an_iso()),
         None => Ok(()),
     }
 }
 
 /// Some ISOs boot as a disk too, so the record may say that it wants one that way.
 fn check_iso_is_meant(image: &Image) -> Result<(), Failure> {
-    if image.file_name.as_deref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".raw")) {
+    let is_named_raw = image.file_name.as_deref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".raw"));
+    if image.purpose == Purpose::Cdrom || is_named_raw {
         return Ok(());
     }
     Err(failed("it is an ISO, such as an installer, not a disk image").hint(
-        "give the publisher's cloud image (qcow2 or raw); \
+        "give the publisher's cloud image (qcow2 or raw), or give an installer in `cdrom`; \
          if this ISO is meant to be the disk, give it an `image.file_name` that ends in .raw",
     ))
 }

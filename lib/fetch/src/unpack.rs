@@ -1,4 +1,4 @@
-//! Unpacks gzip, xz and zstd as streams. Each may be several streams joined, as parallel packers write them.
+//! Unpacks gzip, xz, zstd and bzip2. Each may be several streams joined, as parallel packers write them.
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
@@ -40,6 +40,7 @@ fn each_stream(compression: Compression, packed: impl BufRead, consume: Consumer
         Compression::Gzip => consume(&mut flate2::bufread::MultiGzDecoder::new(packed)).map(drop),
         Compression::Xz => consume(&mut lzma_rust2::XzReader::new_mem_limit(packed, true, XZ_MEMORY_KIB)).map(drop),
         Compression::Zstd => each_zstd_frame(packed, consume),
+        Compression::Bzip2 => consume(&mut bzip2::bufread::MultiBzDecoder::new(packed)).map(drop),
     };
     copied.map_err(|error| match error {
         CopyError::Read(error) => {

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Failure, Qfence, Record, Slot, is_default, lenient, ssh_keys};
+use crate::text::without_bom_and_cr;
+use crate::{Code, Failure, GuestFormat, Qfence, Record, Slot, is_default, lenient, ssh_keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +36,9 @@ pub struct CloudInit {
     /// Your own cloud-config, as text, merged with ours.
     #[serde(skip_serializing_if = "is_default")]
     pub user_data: Option<String>,
+    /// `user_data` is not read, and reaches the guest byte for byte, with nothing of ours.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
+    pub verbatim: bool,
     /// Prepare the guest as a k3s node with Longhorn.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
     pub k3s_baseline: bool,
@@ -63,7 +67,19 @@ impl CloudInit {
     /// Whether the seed is needed after the first boot. Without it cloud-init stays off, and does nothing at every boot.
     pub fn keeps_its_seed(&self) -> bool {
         let acts_at_every_boot = |text: &String| ["bootcmd", "per-boot"].iter().any(|word| text.contains(word));
-        self.seed.keep || self.user_data.iter().any(acts_at_every_boot)
+        let is_opaque = self.verbatim || matches!(self.guest_format(), Some(GuestFormat::Include | GuestFormat::Mime));
+        self.seed.keep || is_opaque || self.user_data.iter().any(acts_at_every_boot)
+    }
+
+    /// Set where `user_data` goes beside our cloud-config, and not into it.
+    pub fn guest_format(&self) -> Option<GuestFormat> {
+        self.user_data.as_deref().filter(|_| !self.verbatim).and_then(GuestFormat::of)
+    }
+
+    /// `user_data` without what makes no difference to the guest. `first_boot_hash` rests on this.
+    pub(crate) fn user_data_as_told(&self) -> Option<String> {
+        let text = self.user_data.as_deref()?;
+        Some(if self.verbatim { text.into() } else { without_bom_and_cr(text) })
     }
 
     pub(crate) fn beyond_native(&self) -> Option<&'static str> {

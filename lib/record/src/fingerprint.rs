@@ -6,7 +6,6 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::text::without_bom_and_cr;
 use crate::{CloudInit, Image, Record, Seed};
 
 /// The first 12 hex digits of the SHA-256.
@@ -31,15 +30,14 @@ impl Record {
         let cloud_init = self.cloud_init.clone().unwrap_or_default();
         let told = CloudInit {
             ssh_keys: cloud_init.authorized_keys(),
-            user_data: cloud_init.user_data.as_deref().map(without_bom_and_cr),
+            user_data: cloud_init.user_data_as_told(),
             delivery: None,
             seed: Seed::default(),
             snippet: None,
             rendered: None,
             ..cloud_init
         };
-        let nics: Vec<_> =
-            self.nics.iter().map(|nic| json!({"v4": nic.v4(), "v6": nic.v6(), "mtu": nic.mtu})).collect();
+        let nics: Vec<_> = self.nics.iter().map(crate::Nic::as_told).collect();
         let mounted = self.disks.iter().filter_map(|disk| Some((disk, disk.mount.as_ref()?)));
         let mounts: serde_json::Map<_, _> = mounted
             .map(|(disk, mount)| (mount.path.clone(), json!([disk.guest_serial(), disk.label(), mount.options])))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{is_default, short_hash};
 
-/// A cloud image: qcow2, raw or vmdk, plain or packed with gzip, xz or zstd.
+/// A cloud image: qcow2, raw or vmdk, plain or packed with gzip, xz, zstd or bzip2.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Image {
@@ -16,7 +16,7 @@ pub struct Image {
     /// A file on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub path: Option<String>,
-    /// A storage with `import` content; `local` by default.
+    /// A storage with `import` content, or for a `cdrom` with `iso` content; `local` by default.
     #[serde(skip_serializing_if = "is_default")]
     pub storage: Option<String>,
     /// The name on the storage; taken from the URL or path by default. A new image needs a new name.
@@ -28,6 +28,18 @@ pub struct Image {
     /// Who downloads a URL.
     #[serde(skip_serializing_if = "is_default")]
     pub transfer: Transfer,
+    /// Follows from the field of the record that holds it.
+    #[serde(skip)]
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    /// It fills a root disk.
+    #[default]
+    Disk,
+    /// It goes into a CD drive.
+    Cdrom,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,12 +59,29 @@ pub enum Compression {
     Gzip,
     Xz,
     Zstd,
+    Bzip2,
 }
 
-const PACKED: [(&str, Compression); 3] =
-    [(".gz", Compression::Gzip), (".xz", Compression::Xz), (".zst", Compression::Zstd)];
+const PACKED: [(&str, Compression); 4] =
+    [(".gz", Compression::Gzip), (".xz", Compression::Xz), (".zst", Compression::Zstd), (".bz2", Compression::Bzip2)];
 
 impl Image {
+    /// The field of the record that holds it.
+    pub fn field(&self) -> &'static str {
+        match self.purpose {
+            Purpose::Disk => "image",
+            Purpose::Cdrom => "cdrom",
+        }
+    }
+
+    /// The kind of content that it is to a storage.
+    pub fn content(&self) -> &'static str {
+        match self.purpose {
+            Purpose::Disk => "import",
+            Purpose::Cdrom => "iso",
+        }
+    }
+
     pub fn storage(&self) -> &str {
         self.storage.as_deref().unwrap_or("local")
     }
@@ -93,7 +122,7 @@ impl Image {
 
     /// The volume that a node's download makes.
     pub fn volume(&self) -> String {
-        format!("{}:import/{}", self.storage(), self.stored_name())
+        format!("{}:{}/{}", self.storage(), self.content(), self.stored_name())
     }
 
     /// Proxmox unpacks no import, and would take any file that is called `.raw` at its word.
@@ -120,7 +149,13 @@ impl Image {
         let strip = |name: &str, suffix: &str| {
             name.to_ascii_lowercase().ends_with(suffix).then(|| name[..name.len() - suffix.len()].to_owned())
         };
-        let name = PACKED.iter().find_map(|(suffix, _)| strip(&name, suffix)).unwrap_or(name);
+        // A disk's stem is hashed into marks, and an adopted VM may have one that ends in `.bz2`. So that suffix stays.
+        let is_dropped = |compression| compression != Compression::Bzip2 || self.purpose == Purpose::Cdrom;
+        let mut suffixes = PACKED.iter().filter(|&&(_, compression)| is_dropped(compression));
+        let name = suffixes.find_map(|(suffix, _)| strip(&name, suffix)).unwrap_or(name);
+        if self.purpose == Purpose::Cdrom {
+            return (strip(&name, ".iso").unwrap_or(name), "iso");
+        }
         let known = [(".qcow2", "qcow2"), (".img", "qcow2"), (".raw", "raw"), (".vmdk", "vmdk")];
         let split = known.iter().find_map(|&(suffix, extension)| Some((strip(&name, suffix)?, extension)));
         split.unwrap_or((name, "qcow2"))
@@ -140,6 +175,7 @@ mod tests {
             ("https://h/talos.RAW.xz", "talos.raw"),
             ("https://h/my%20d%C3%A9j%C3%A0+1.qcow2.zst", "my_d_j__1.qcow2"),
             ("https://h/download", "download.qcow2"),
+            ("https://h/flatcar.img.bz2", "flatcar.img.bz2.qcow2"),
         ] {
             assert_eq!(Image { url: Some(url.into()), ..Image::default() }.stored_name(), stored);
         }

@@ -1,5 +1,6 @@
 //! The record: one VM, as the JSON object that every tool reads and writes.
 
+mod cdrom;
 mod cloud_init;
 mod disk;
 mod failure;
@@ -13,27 +14,34 @@ mod options;
 mod parse;
 mod qfence;
 mod record;
+mod route;
 pub mod settings;
 pub mod ssh_keys;
 mod status;
 pub mod targets;
 pub mod text;
+mod trunk;
 pub mod url;
+mod user_data;
 mod validate;
 
+pub use cdrom::Cdrom;
 pub use cloud_init::{CloudInit, Delivery, Rendered, Seed, Snippet};
 pub use disk::{Bus, Cache, Disk, DiskFormat, Mount, Slot};
 pub use failure::{Code, Failure};
 pub use fingerprint::short_hash;
-pub use image::{Compression, Image, Transfer};
+pub use image::{Compression, Image, Purpose, Transfer};
 pub use inherited::Inherited;
 pub use nic::{Address, Nic};
 pub use options::{Scalar, why_not_an_option};
 pub use parse::{suggestion, without_value};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
+pub use route::Route;
 pub use settings::setting_family;
 pub use status::{Action, Change, Effect, FirstBoot, Note, Phase, Power, Problem, RecordError, Settled, Status};
+pub use trunk::Trunk;
+pub use user_data::GuestFormat;
 
 /// The JSON Schema of a record, as `--schema` prints it.
 pub fn schema() -> serde_json::Value {

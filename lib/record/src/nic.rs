@@ -7,8 +7,9 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::{is_default, lenient};
+use crate::{Route, Trunk, is_default, lenient};
 
 /// A network card. An empty one, `{}`, holds its place in the list and is left alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,12 +27,18 @@ pub struct Nic {
     /// The MAC address; Proxmox picks one by default.
     #[serde(skip_serializing_if = "is_default")]
     pub mac: Option<String>,
-    /// The MTU.
+    /// The MTU, or 1 for the bridge's.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
     pub mtu: Option<u16>,
     /// Whether Proxmox's firewall filters this card.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
     pub firewall: Option<bool>,
+    /// The number of packet queues of a virtio card.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub queues: Option<u16>,
+    /// The VLANs that pass through the card with their tags.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trunks: Vec<Trunk>,
     /// A static address of either family with its prefix length, or `dhcp` for IPv4.
     #[serde(skip_serializing_if = "is_default")]
     pub address: Option<Address>,
@@ -44,10 +51,47 @@ pub struct Nic {
     /// The default gateway for `address6`.
     #[serde(skip_serializing_if = "is_default")]
     pub gateway6: Option<IpAddr>,
+    /// The metric of the card's default routes, static or from DHCP. The lowest wins.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
+    pub metric: Option<u32>,
+    /// Further routes through this card.
+    #[serde(skip_serializing_if = "is_default")]
+    pub routes: Vec<Route>,
 }
 
 impl Nic {
     pub const DEFAULT_BRIDGE: &str = "vmbr0";
+    /// Proxmox's way to say "as the bridge has it".
+    const BRIDGES_MTU: u16 = 1;
+
+    /// The MTU for the guest's network-config. The bridge's reaches the guest through the card itself.
+    pub fn guest_mtu(&self) -> Option<u16> {
+        self.mtu.filter(|&mtu| mtu != Self::BRIDGES_MTU)
+    }
+
+    /// `trunks`, as Proxmox spells it.
+    pub fn trunk_list(&self) -> Option<String> {
+        let trunks: Vec<_> = self.trunks.iter().map(Trunk::to_string).collect();
+        (!trunks.is_empty()).then(|| trunks.join(";"))
+    }
+
+    /// The first field that Proxmox's own cloud-init settings cannot express.
+    pub(crate) fn beyond_native(&self) -> Option<&'static str> {
+        let routes = (!self.routes.is_empty()).then_some("a card's routes");
+        routes.or(self.metric.map(|_| "a card's metric"))
+    }
+
+    /// What the guest is told of this card. `first_boot_hash` rests on this, so a new key appears only where it is set.
+    pub(crate) fn as_told(&self) -> Value {
+        let mut told = json!({"v4": self.v4(), "v6": self.v6(), "mtu": self.guest_mtu()});
+        if let Some(metric) = self.metric {
+            told["metric"] = json!(metric);
+        }
+        if !self.routes.is_empty() {
+            told["routes"] = json!(self.routes);
+        }
+        told
+    }
 
     pub fn is_placeholder(&self) -> bool {
         is_default(self)

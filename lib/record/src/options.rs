@@ -40,7 +40,7 @@ pub fn why_not_an_option(key: &str) -> Option<String> {
     let by_hand = format!("set it in Proxmox with `qm set VMID --{key} …`, and pvepipe keeps it");
     Some(match family {
         "net" => format!(
-            "belongs to {card}, which has `bridge`, `vlan`, `model`, `mac`, `mtu` and `firewall`; \
+            "belongs to {card}, which has `bridge`, `vlan`, `model`, `mac`, `mtu`, `firewall`, `queues` and `trunks`; \
              records do not support a card's other properties: for one of those, {by_hand}"
         ),
         "ipconfig" => format!("belongs to `address` and `gateway` of {card}, or its `address6` and `gateway6`"),
@@ -48,10 +48,11 @@ pub fn why_not_an_option(key: &str) -> Option<String> {
         "cicustom" => "is not supported in records: give the file's text in `cloud_init.user_data`, \
                        or clone a template that has it (`qm set TEMPLATE --cicustom …`)"
             .into(),
-        "cdrom" | "citype" | "vmgenid" => format!("is not supported in records: {by_hand}"),
+        "cdrom" => format!("an install ISO belongs to the field `cdrom`; for any other CD, {by_hand}"),
+        "citype" | "vmgenid" => format!("is not supported in records: {by_hand}"),
         _ if key.parse::<Slot>().is_ok() => format!(
-            "is a drive: give a disk in `disks`, with \"interface\": \"{key}\"; \
-             records do not support a CD, an existing volume or a host's device: for one of those, {by_hand}"
+            "is a drive: give a disk in `disks`, with \"interface\": \"{key}\", or an install ISO in `cdrom`; \
+             records do not support another CD, an existing volume or a host's device: for one of those, {by_hand}"
         ),
         _ => return why_not_a_key(key),
     })

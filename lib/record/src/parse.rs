@@ -41,7 +41,8 @@ impl Record {
 
 /// serde would fill an object's fields from a list, by position.
 fn list_for_object(record: &Value) -> Option<&'static str> {
-    const OBJECTS: [&str; 12] = [
+    const OBJECTS: [&str; 13] = [
+        "cdrom",
         "clone",
         "cloud_init",
         "cloud_init.qfence",
@@ -57,8 +58,10 @@ fn list_for_object(record: &Value) -> Option<&'static str> {
     ];
     let is_list = |value: &Value| value.as_array().is_some_and(|items| !items.is_empty());
     let items = |field: &str| record[field].as_array().into_iter().flatten();
+    let has_a_list_for_a_route = |nic: &Value| nic["routes"].as_array().into_iter().flatten().any(is_list);
     let own = OBJECTS.into_iter().find(|path| is_list(path.split('.').fold(record, |value, key| &value[key])));
     own.or_else(|| items("nics").any(is_list).then_some("nics[]"))
+        .or_else(|| items("nics").any(has_a_list_for_a_route).then_some("nics[].routes[]"))
         .or_else(|| items("disks").any(is_list).then_some("disks[]"))
         .or_else(|| items("disks").any(|disk| is_list(&disk["mount"])).then_some("disks[].mount"))
 }
@@ -90,6 +93,9 @@ fn unknown_name(cause: &str) -> Option<(&str, String)> {
     let typed = what.split('`').nth(1)?;
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
     let hint = match suggestion(typed, known.iter().copied()) {
+        _ if ["ssh_keys_file", "user_data_file"].contains(&typed) => {
+            "it goes under `cloud_init`, and `pve-report records` reads it: pass the record through that first".into()
+        }
         Some(meant) => format!("did you mean `{meant}`?"),
         None if known.contains(&"meta") => "your own data goes under `meta`; `pve-vm --schema` lists the fields".into(),
         None => format!("use one of: {}", known.join(", ")),

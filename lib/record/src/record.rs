@@ -43,6 +43,9 @@ pub struct Record {
     /// The cloud image for the disk that says `from_image`.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<Image>,
+    /// An install ISO, attached before the first boot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cdrom: Option<crate::Cdrom>,
     /// CPU cores per socket.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::some")]
     pub cores: Option<u32>,
@@ -107,7 +110,7 @@ impl Record {
 
     /// What to call this record in a message.
     pub fn label(&self) -> String {
-        let image = || self.image.as_ref().map(Image::stored_name);
+        let image = || self.image.as_ref().or(self.cdrom.as_deref()).map(Image::stored_name);
         self.name.clone().or_else(image).unwrap_or_else(|| "(no name)".into())
     }
 
@@ -122,7 +125,7 @@ impl Record {
 
     /// A record that only names an image is `pve-image`'s alone.
     pub fn is_image_only(&self) -> bool {
-        self.name.is_none() && self.image.is_some() && self.disks.is_empty()
+        self.name.is_none() && (self.image.is_some() || self.cdrom.is_some()) && self.disks.is_empty()
     }
 
     /// The disk that is filled from the image.
@@ -155,7 +158,8 @@ impl Record {
     /// The first field that Proxmox's own cloud-init settings cannot express.
     pub fn beyond_native(&self) -> Option<&'static str> {
         let mount = self.disks.iter().any(|disk| disk.mount.is_some()).then_some("a disk's mount");
-        mount.or_else(|| self.cloud_init.as_ref()?.beyond_native())
+        let routing = self.nics.iter().find_map(Nic::beyond_native);
+        mount.or(routing).or_else(|| self.cloud_init.as_ref()?.beyond_native())
     }
 }
 

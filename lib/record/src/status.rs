@@ -39,6 +39,9 @@ pub struct Status {
     /// The volume that holds the image.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<String>,
+    /// The volume that holds the install ISO.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cdrom: Option<String>,
     /// The task that is still downloading the image. For the tools only.
     #[serde(skip_serializing_if = "is_default")]
     pub download: Option<String>,

@@ -104,28 +104,34 @@ impl Check {
             "image",
             "give `template` or `image`, not both",
         );
-        if let Some(image) = &record.image {
+        for image in record.image.iter().chain(record.cdrom.as_deref()) {
             self.image(image);
         }
+        self.problems.extend(record.cdrom.iter().filter_map(crate::Cdrom::problem));
     }
 
     fn image(&mut self, image: &Image) {
-        self.refuse(image.url.is_some() == image.path.is_some(), "image", "needs either `url` or `path`");
+        let at = image.field();
+        self.refuse(image.url.is_some() == image.path.is_some(), at, "needs either `url` or `path`");
         if let Some(url) = &image.url {
             let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
             self.refuse(
                 rest.is_none(),
-                "image.url",
+                format_args!("{at}.url"),
                 "must start with https:// or http://; a local file goes in `path`",
             );
-            self.name("image.url", &image.url, crate::url::check_no_login);
-            self.refuse(url.contains(char::is_whitespace), "image.url", "holds white space: write a space as %20");
+            self.name(format_args!("{at}.url"), &image.url, crate::url::check_no_login);
+            self.refuse(
+                url.contains(char::is_whitespace),
+                format_args!("{at}.url"),
+                "holds white space: write a space as %20",
+            );
         }
-        self.name("image.checksum", &image.checksum, crate::url::check_no_login);
+        self.name(format_args!("{at}.checksum"), &image.checksum, crate::url::check_no_login);
         let stem = image.stored_stem();
         let unusable = stem.is_empty() || stem.len() > 180 || stem.starts_with(['.', '-']) || stem.contains("..");
-        self.refuse(unusable && !image.source().is_empty(), "image", "has no usable file name: give `file_name`");
-        self.name("image.storage", &image.storage, names::identifier);
+        self.refuse(unusable && !image.source().is_empty(), at, "has no usable file name: give `file_name`");
+        self.name(format_args!("{at}.storage"), &image.storage, names::identifier);
     }
 
     fn hardware(&mut self, record: &Record) {
@@ -200,7 +206,9 @@ impl Check {
         self.name(format_args!("{at}.model"), &nic.model, names::identifier);
         self.name(format_args!("{at}.mac"), &nic.mac, names::mac);
         self.within(format_args!("{at}.vlan"), nic.vlan, 1..=4094);
-        self.within(format_args!("{at}.mtu"), nic.mtu, 576..=65520);
+        self.within(format_args!("{at}.mtu"), nic.guest_mtu(), 576..=65520);
+        self.within(format_args!("{at}.queues"), nic.queues, 0..=64);
+        self.problems.extend(crate::route::problems(at, nic));
         self.refuse(nic.address == Some(Address::Auto), at, "`auto` is for `address6`");
         let v4_as_v6 = matches!(nic.address6, Some(Address::Static(net)) if net.addr().is_ipv4());
         self.refuse(v4_as_v6, at, "`address6` holds an IPv4 address");
@@ -250,6 +258,7 @@ impl Check {
             let option_like = snippet.ssh.as_ref().is_some_and(|to| to.is_empty() || to.starts_with('-'));
             self.refuse(option_like, "cloud_init.snippet.ssh", "must be a destination, such as root@pve1");
         }
+        self.problems.extend(crate::user_data::verbatim_problems(record, cloud_init));
         self.problems.extend(cloud_init.qfence.iter().flat_map(|qfence| qfence.problems()));
     }
 }

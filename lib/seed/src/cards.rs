@@ -39,14 +39,14 @@ fn static_card(card: &Map<String, Value>) -> Option<Value> {
     if card.keys().any(|key| !KNOWN.contains(&key.as_str())) || routes.iter().any(|route| route["on-link"] == true) {
         return None;
     }
-    let is_v6 = |address: &Value| address.as_str().is_some_and(|text| text.contains(':'));
     let subnet = |address: &Value| {
-        let gateway = routes.iter().map(|route| &route["via"]).find(|gateway| is_v6(gateway) == is_v6(address));
+        let (gateway, further) = gateway_and_routes(routes, address);
         let dns = |key| card.get("nameservers").and_then(|nameservers| nameservers.get(key));
         without_nulls(json!({
             "type": if is_v6(address) { "static6" } else { "static" },
             "address": address,
             "gateway": gateway,
+            "routes": (!further.is_empty()).then_some(further),
             "dns_nameservers": dns("addresses"),
             "dns_search": dns("search"),
         }))
@@ -58,6 +58,25 @@ fn static_card(card: &Map<String, Value>) -> Option<Value> {
         "mtu": card.get("mtu"),
         "subnets": card.get("addresses")?.as_array()?.iter().map(subnet).collect::<Vec<_>>(),
     })))
+}
+
+/// The routes of this address's family. Version 1's `gateway` has no metric, so one with a metric stays a route.
+fn gateway_and_routes(routes: &[Value], address: &Value) -> (Option<Value>, Vec<Value>) {
+    let (mut gateway, mut further) = (None, Vec::new());
+    for route in routes.iter().filter(|route| is_v6(&route["via"]) == is_v6(address)) {
+        let is_default = route["to"].as_str().is_some_and(|network| network.ends_with("/0"));
+        if is_default && route["metric"].is_null() && gateway.is_none() {
+            gateway = Some(route["via"].clone());
+        } else {
+            let route = json!({"network": route["to"], "gateway": route["via"], "metric": route["metric"]});
+            further.push(without_nulls(route));
+        }
+    }
+    (gateway, further)
+}
+
+fn is_v6(address: &Value) -> bool {
+    address.as_str().is_some_and(|text| text.contains(':'))
 }
 
 fn without_nulls(mut object: Value) -> Value {

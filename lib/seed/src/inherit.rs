@@ -1,10 +1,10 @@
 //! Adds to the rendered files what they inherit from the VM, which `ci-render` cannot see.
 
-use pvepipe_record::{Code, Failure, Inherited, Record, Rendered};
+use pvepipe_record::{CloudInit, Code, Failure, Inherited, Record, Rendered};
 use serde_json::{Map, Value, json};
 
 use crate::yaml::Yaml;
-use crate::{login, network, read_yaml};
+use crate::{login, multipart, network, read_yaml};
 
 /// With nothing to inherit, the files stay byte for byte as they were rendered.
 pub fn inherit(record: &Record, inherited: &Inherited) -> Result<Rendered, Failure> {
@@ -15,17 +15,42 @@ pub fn inherit(record: &Record, inherited: &Inherited) -> Result<Rendered, Failu
     }
     let Inherited { user, ssh_keys, upgrade, search_domains, .. } = inherited;
     if user.is_some() || !ssh_keys.is_empty() || *upgrade || !search_domains.is_empty() {
-        rendered.user_data = user_data(&rendered.user_data, inherited)?;
+        rendered.user_data = user_data(&record.cloud_init.clone().unwrap_or_default(), &rendered.user_data, inherited)?;
     }
     Ok(rendered)
 }
 
-/// What the user-data says itself wins. Its keys are added to the inherited ones, as they would be to the record's.
-fn user_data(text: &str, inherited: &Inherited) -> Result<String, Failure> {
-    let Ok(Some(config @ Yaml::Map(_))) = read_yaml::read(text) else {
-        return Err(Failure::new(Code::NotRendered, "cloud_init.rendered.user_data is not as ci-render writes it"));
+/// Only a cloud-config of ours can be added to.
+fn user_data(cloud_init: &CloudInit, text: &str, inherited: &Inherited) -> Result<String, Failure> {
+    if cloud_init.verbatim {
+        return Ok(text.into());
+    }
+    let Some((format, theirs)) = cloud_init.guest_format().zip(cloud_init.user_data.as_deref()) else {
+        return Ok(with_inherited(&read_config(text)?, inherited));
     };
-    let mut added = defaults(&config, inherited);
+    let ours = read_config(&multipart::our_config(text).ok_or_else(not_ours)?)?;
+    let mut entries = ours.entries().to_vec();
+    // Their part may have a `users` list, which would drop the account that gets the keys.
+    if !inherited.ssh_keys.is_empty() && ours.get("users").is_none() {
+        entries.push((Yaml::Text("users".into()), Yaml::List(Vec::new())));
+    }
+    Ok(multipart::join(format, theirs, &with_inherited(&Yaml::Map(entries), inherited)))
+}
+
+fn read_config(text: &str) -> Result<Yaml, Failure> {
+    match read_yaml::read(text) {
+        Ok(Some(config @ Yaml::Map(_))) => Ok(config),
+        _ => Err(not_ours()),
+    }
+}
+
+fn not_ours() -> Failure {
+    Failure::new(Code::NotRendered, "cloud_init.rendered.user_data is not as ci-render writes it")
+}
+
+/// What the user-data says itself wins. Its keys are added to the inherited ones, as they would be to the record's.
+fn with_inherited(config: &Yaml, inherited: &Inherited) -> String {
+    let mut added = defaults(config, inherited);
     added.retain(|key, _| config.get(key).is_none());
     let mut entries = config.entries().to_vec();
     for (key, value) in entries.iter_mut().filter(|_| !inherited.ssh_keys.is_empty()) {
@@ -38,7 +63,7 @@ fn user_data(text: &str, inherited: &Inherited) -> Result<String, Failure> {
         }
     }
     entries.extend_from_slice(Yaml::from(&Value::Object(added)).entries());
-    Ok(format!("#cloud-config\n{}", Yaml::Map(entries)))
+    format!("#cloud-config\n{}", Yaml::Map(entries))
 }
 
 /// `users` would otherwise drop the account that gets the keys. cloud-init takes it in three forms.

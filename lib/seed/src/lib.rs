@@ -3,6 +3,7 @@
 mod cards;
 mod inherit;
 pub mod login;
+pub mod multipart;
 pub mod network;
 pub mod read_yaml;
 pub mod yaml;

@@ -1,9 +1,10 @@
 //! The network-config, version 2. Each card's `match` is added once its MAC is known.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use pvepipe_record::{Address, Inherited, Nic, Record};
+use ipnet::IpNet;
+use pvepipe_record::{Address, Inherited, Nic, Record, Route};
 use serde_json::{Map, Value, json};
 
 pub fn config(record: &Record, inherited: &Inherited) -> Value {
@@ -43,23 +44,39 @@ fn card(nic: &Nic, nameservers: &Map<String, Value>) -> Map<String, Value> {
         card.insert("accept-ra".into(), true.into());
     }
     put_list(&mut card, "addresses", nic.static_addresses().map(|net| json!(net)));
-    let families = [nic.v4(), nic.v6()].into_iter().flatten();
-    put_list(&mut card, "routes", families.filter_map(|(address, gateway)| Some(default_route(address, gateway?))));
+    let routes = default_routes(nic).chain(nic.routes.iter().copied());
+    put_list(&mut card, "routes", routes.map(|each| route(nic, each)));
+    for (address, key) in [(nic.address, "dhcp4-overrides"), (nic.address6, "dhcp6-overrides")] {
+        if let (Some(Address::Dhcp), Some(metric)) = (address, nic.metric) {
+            card.insert(key.into(), json!({"route-metric": metric}));
+        }
+    }
     // On the card, because ifupdown ignores resolvers that belong to none.
     if !nameservers.is_empty() {
         card.insert("nameservers".into(), nameservers.clone().into());
     }
-    if let Some(mtu) = nic.mtu {
+    if let Some(mtu) = nic.guest_mtu() {
         card.insert("mtu".into(), mtu.into());
     }
     card
 }
 
-fn default_route(address: Address, gateway: IpAddr) -> Value {
-    // Older releases of cloud-init do not know `to: default`.
-    let mut route = json!({"to": if gateway.is_ipv4() { "0.0.0.0/0" } else { "::/0" }, "via": gateway});
-    if matches!(address, Address::Static(net) if !net.contains(&gateway)) {
+/// Older releases of cloud-init do not know `to: default`, so these name the network that holds every address.
+fn default_routes(nic: &Nic) -> impl Iterator<Item = Route> {
+    let gateways = [nic.v4(), nic.v6()].into_iter().flatten().filter_map(|(_, gateway)| gateway);
+    gateways.map(|via| {
+        let anywhere: IpAddr = if via.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        Route { to: IpNet::new_assert(anywhere, 0), via, metric: nic.metric }
+    })
+}
+
+fn route(nic: &Nic, Route { to, via, metric }: Route) -> Value {
+    let mut route = json!({"to": to, "via": via});
+    if matches!(nic.address_towards(via), Some(Address::Static(net)) if !net.contains(&via)) {
         route["on-link"] = true.into();
+    }
+    if let Some(metric) = metric {
+        route["metric"] = metric.into();
     }
     route
 }

@@ -2,7 +2,7 @@
 
 use pvepipe_cluster::{Cluster, Stock, status};
 use pvepipe_decide::model::{Vm, file_names};
-use pvepipe_decide::plan::disks;
+use pvepipe_decide::plan::{cdrom, disks};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Failure, Image, Record};
@@ -24,7 +24,8 @@ impl Stage for DiskStage {
     }
 
     fn applies_to(&self, record: &Record) -> std::result::Result<bool, Failure> {
-        Ok(!record.disks.is_empty() || !record.boot_order.is_empty() || renews_a_clone(record))
+        let has_cdrom = record.cdrom.is_some() && !record.is_image_only();
+        Ok(!record.disks.is_empty() || !record.boot_order.is_empty() || has_cdrom || renews_a_clone(record))
     }
 
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
@@ -33,7 +34,13 @@ impl Stage for DiskStage {
             return Ok(());
         }
         let source = root_source(executor, record, &vm)?;
+        // The CD goes in first, as a `boot_order` may name it.
+        if let Some(iso) = cdrom::wanted(record, &vm) {
+            let volume = stored_copy(executor.cluster, &vm, iso, record.status.cdrom.as_deref())?;
+            executor.converge(record, &mut vm, &|record, vm| cdrom::attach(record, vm, volume.as_deref()))?;
+        }
         executor.converge(record, &mut vm, &|record, vm| disks::step(record, vm, source.as_deref()))?;
+        executor.converge(record, &mut vm, &cdrom::boot_order)?;
         if renews_a_clone(record) {
             scratch::remove(executor, record)?;
         }
@@ -47,16 +54,15 @@ fn root_source(executor: &Executor, record: &Record, vm: &Vm) -> Result<Option<S
         return Ok(None);
     }
     match &record.image {
-        Some(image) => stored_image(executor.cluster, record, vm, image),
+        Some(image) => stored_copy(executor.cluster, vm, image, record.status.image.as_deref()),
         None => scratch::template_disk(executor, record, vm).map(Some),
     }
 }
 
-fn stored_image(cluster: &Cluster, record: &Record, vm: &Vm, image: &Image) -> Result<Option<String>> {
-    let is_copy =
-        |volume: &String| file_names::is_image(image, volume, None) || file_names::own_copy_in(image, volume).is_some();
-    if let Some(volume) = record.status.image.clone().filter(is_copy) {
-        return Ok(Some(volume));
+/// `reported` is the volume that `pve-image` has named in the record's status.
+fn stored_copy(cluster: &Cluster, vm: &Vm, image: &Image, reported: Option<&str>) -> Result<Option<String>> {
+    if let Some(volume) = reported.filter(|volume| file_names::is_any_copy(image, volume)) {
+        return Ok(Some(volume.into()));
     }
     Ok(match cluster.stock(&vm.node, image, None, Age::fresh())? {
         Stock::Known(volume) | Stock::Assumed(volume) | Stock::Unverified(volume) => Some(volume),

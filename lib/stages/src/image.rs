@@ -1,4 +1,4 @@
-//! The stage of `pve-image`. It sees to each image once, however many records name it.
+//! The stage of `pve-image`. It sees to each image and ISO once, however many records name it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -8,9 +8,9 @@ use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Memo, lock};
-use pvepipe_record::{Action, Change, Code, Failure, Image, Note, Phase, Record};
+use pvepipe_record::{Action, Change, Code, Failure, Image, Note, Phase, Purpose, Record};
 
-use crate::execute::{Executor, Part, Progress, TransferImage, Transfers};
+use crate::execute::{Executor, Part, Progress, TransferImage, Transfers, stem_in_its_folder};
 use crate::stage::Stage;
 
 /// A storage, and the stem of a file name on it.
@@ -39,21 +39,33 @@ fn has_booted(record: &Record) -> bool {
     record.status.phase.is_some_and(|phase| phase != Phase::New)
 }
 
+/// Not even `replace` attaches an ISO to a VM that has booted.
+fn wanted_iso(record: &Record) -> Option<&Image> {
+    record.cdrom.as_deref().filter(|_| !has_booted(record))
+}
+
 impl Stage for ImageStage {
     fn command(&self) -> &'static str {
         if self.is_for_booted_vms_too { "pve-image --always" } else { "pve-image" }
     }
 
     fn applies_to(&self, record: &Record) -> std::result::Result<bool, Failure> {
-        Ok(record.image.is_some() && (self.is_for_booted_vms_too || !has_booted(record)))
+        Ok(wanted_iso(record).is_some()
+            || (record.image.is_some() && (self.is_for_booted_vms_too || !has_booted(record))))
     }
 
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
-        let Some(image) = record.image.clone() else { return Ok(()) };
         let node = match &record.status.node {
             Some(node) if has_booted(record) => node.clone(),
             _ => record.node()?.to_owned(),
         };
+        // The stage that began the image's download had seen to the ISO before that.
+        if let Some(iso) = wanted_iso(record).filter(|_| record.status.download.is_none()).cloned()
+            && let Progress::Stored(volume) = self.provide(executor, record, &node, &iso)?
+        {
+            record.status.cdrom = Some(volume);
+        }
+        let Some(image) = record.image.clone() else { return Ok(()) };
         let progress = self.provide(executor, record, &node, &image);
         match progress.map_err(|error| blame_an_old_proxmox(executor.cluster).unwrap_or(error))? {
             Progress::Stored(volume) => record.status.image = Some(volume),
@@ -101,7 +113,7 @@ impl ImageStage {
         let progress = match stock {
             Stock::Known(volume) | Stock::Assumed(volume) => Progress::Stored(volume.clone()),
             _ => {
-                let part = &|| self.part(node);
+                let part = &|| self.part(node, image);
                 let transfer = TransferImage { node, image, checksum: checksum.as_ref(), stock, part, transfers };
                 executor.perform(record, transfer)?
             }
@@ -112,13 +124,14 @@ impl ImageStage {
 
     fn claim_place(&self, cluster: &Cluster, node: &str, image: &Image) -> Result<Place> {
         cluster.listing(Age::Any)?.require_online(node)?;
-        cluster.storages(node)?.usable(image.storage(), "import")?;
-        let place = (cluster.storage_key(node, image.storage())?, image.stored_stem());
+        cluster.storages(node)?.usable(image.storage(), image.content())?;
+        let place = (cluster.storage_key(node, image.storage())?, stem_in_its_folder(image));
         if lock(&self.sources).entry(place.clone()).or_insert_with(|| image.source().into()) == image.source() {
             return Ok(place);
         }
         let message = format!("another record stores a different image as {}", image.stored_name());
-        Err(Failure::new(Code::InvalidRecord, message).hint("give one of them an `image.file_name`").into())
+        let hint = format!("give one of them its own `{}.file_name`", image.field());
+        Err(Failure::new(Code::InvalidRecord, message).hint(hint).into())
     }
 
     fn find(&self, cluster: &Cluster, node: &str, image: &Image, place: Place, is_dry: bool) -> Result<Arc<FirstLook>> {
@@ -131,33 +144,38 @@ impl ImageStage {
         })
     }
 
-    fn part(&self, node: &str) -> Part<'static> {
+    fn part(&self, node: &str, image: &Image) -> Part<'static> {
+        // A record has room for one download that is under way, and that is its image's.
+        if image.purpose == Purpose::Cdrom {
+            return Part::Whole;
+        }
         let may_leave = self.leaves_downloads_running && lock(&self.nodes_with_a_download).insert(node.into());
         if may_leave { Part::Beginning } else { Part::Whole }
     }
 }
 
 fn report(record: &mut Record, node: &str, image: &Image, stock: &Stock, progress: &Progress) {
-    let (name, storage) = (image.stored_name(), image.storage());
+    let (name, storage, field) = (image.stored_name(), image.storage(), image.field());
     let was_another = match (stock, progress) {
         (Stock::Unverified(plain), Progress::Stored(volume)) => plain != volume,
         _ => matches!(stock, Stock::NameTaken),
     };
     if was_another || matches!(stock, Stock::Missing) {
-        record.status.add_change(Change::new(Action::Transfer, "image").to(format!("{name} to {storage} on {node}")));
+        record.status.add_change(Change::new(Action::Transfer, field).to(format!("{name} to {storage} on {node}")));
     }
     if was_another {
         let message = format!("the {name} on {storage} may be another image, so this one gets a copy of its own");
-        record.status.add_note(Note::new("image", message).hint("to choose its name yourself, set image.file_name"));
+        let hint = format!("to choose its name yourself, set {field}.file_name");
+        record.status.add_note(Note::new(field, message).hint(hint));
     }
     let will_be_built = record.name.is_some() && !has_booted(record);
-    let note = |what: &str| Note::new("image", format!("{name} is on {storage} already, and {what}"));
+    let note = |what: &str| Note::new(field, format!("{name} is on {storage} already, and {what}"));
     let note = match stock {
         Stock::Assumed(_) if image.checksum.is_some() => {
             note("is used unverified, as this machine lacks the file").hint("run this where the file is, to be sure")
         }
         Stock::Assumed(_) if will_be_built => note("is taken to be this image")
-            .hint("to be sure, set image.checksum; if it is another image, set image.file_name"),
+            .hint(format!("to be sure, set {field}.checksum; if it is another image, set {field}.file_name")),
         Stock::Unverified(_) if record.status.dry_run => note("will be verified, and transferred anew if it differs"),
         _ => return,
     };

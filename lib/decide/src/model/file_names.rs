@@ -54,7 +54,12 @@ pub fn is_image(image: &Image, volume: &str, size: Option<u64>) -> bool {
     let stated_size =
         || name.strip_prefix(&image.stored_stem())?.strip_prefix(".pvepipe-")?.split('-').next()?.parse::<u64>().ok();
     let whole_upload = stated_size().is_some_and(|stated| size.is_none_or(|listed| listed == stated));
-    volume == format!("{}:import/{name}", image.storage()) && (name == image.stored_name() || whole_upload)
+    volume == format!("{}:{}/{name}", image.storage(), image.content()) && (name == image.stored_name() || whole_upload)
+}
+
+/// Whether a volume has the image's name, or the name of one of its own copies.
+pub fn is_any_copy(image: &Image, volume: &str) -> bool {
+    is_image(image, volume, None) || own_copy_in(image, volume).is_some()
 }
 
 /// The image under the name that this volume has, if that is the name of one of its own copies.

@@ -26,6 +26,9 @@ pub fn check_ready(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure>
             return unready(format!("{} is not as the record says", placed.slot), "pve-disk");
         }
     }
+    if super::cdrom::is_lacking(record, vm) {
+        return unready("its `cdrom` is not attached".into(), "pve-image and pve-disk");
+    }
     if record.delivery().is_some() && !seed::is_delivered(record, vm, mark) {
         return unready("it has no seed for this record".into(), "pve-seed");
     }

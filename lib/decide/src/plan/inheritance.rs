@@ -13,9 +13,9 @@ pub fn of(record: &Record, vm: &Vm) -> Inherited {
     let is_left_out = |index: usize| record.nics.get(index).is_none_or(|nic| !nic.is_addressed());
     let servers = spelling::tags(unless(!asked.dns_servers.is_empty(), "nameserver"));
     Inherited {
-        user: Some(unless(asked.user.is_some(), "ciuser").to_owned()).filter(|user| !user.is_empty()),
-        ssh_keys: native_keys::decode(unless(!asked.ssh_keys.is_empty(), "sshkeys")),
-        upgrade: spelling::is_on(Some(unless(asked.upgrade.is_some(), "ciupgrade"))),
+        user: Some(unless(asked.verbatim || asked.user.is_some(), "ciuser").to_owned()).filter(|user| !user.is_empty()),
+        ssh_keys: native_keys::decode(unless(asked.verbatim || !asked.ssh_keys.is_empty(), "sshkeys")),
+        upgrade: spelling::is_on(Some(unless(asked.verbatim || asked.upgrade.is_some(), "ciupgrade"))),
         dns_servers: servers.filter_map(|server| server.parse().ok()).collect(),
         search_domains: spelling::tags(unless(asked.domain.is_some(), "searchdomain")).map(str::to_owned).collect(),
         nics: native::addressed_cards(vm).filter(|(index, _)| is_left_out(*index)).collect(),
@@ -45,7 +45,10 @@ pub fn notes(record: &Record, vm: &Vm, inherited: &Inherited) -> Vec<Note> {
         notes.push(note.hint(hint));
     }
     let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
-    if vm.config.get("cipassword").is_some() && !has_password {
+    if record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.verbatim) {
+        let lost = ["ciuser", "sshkeys", "cipassword"].into_iter().filter(|key| vm.config.get(key).is_some());
+        notes.extend(lost.map(|key| Note::new(key, "does not reach the guest, as its user_data is `verbatim`")));
+    } else if vm.config.get("cipassword").is_some() && !has_password {
         let note = Note::new("cipassword", "does not reach the guest, as Proxmox never shows it for a seed to repeat");
         notes.push(note.hint("set cloud_init.password_hash"));
     }

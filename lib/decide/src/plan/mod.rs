@@ -1,6 +1,7 @@
 //! Planners. Each looks at a record and a VM, and gives the next write, or none when only notes remain.
 
 mod astray;
+pub mod cdrom;
 pub mod claims;
 pub mod clone_route;
 pub mod create;

@@ -65,6 +65,8 @@ fn properties(nic: &Nic) -> Vec<(&'static str, String)> {
         ("tag", nic.vlan.map(|vlan| vlan.to_string())),
         ("mtu", nic.mtu.map(|mtu| mtu.to_string())),
         ("firewall", nic.firewall.map(|on| u8::from(on).to_string())),
+        ("queues", nic.queues.map(|queues| queues.to_string())),
+        ("trunks", nic.trunk_list()),
     ];
     all.into_iter().filter_map(|(property, value)| Some((property, value?))).collect()
 }

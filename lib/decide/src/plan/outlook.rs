@@ -41,7 +41,7 @@ pub fn notes(record: &Record, vm: &Vm) -> Vec<Note> {
         return Vec::new();
     }
     let single = [no_card(record, vm), login_user(record, vm), windows_password(record, vm)];
-    single.into_iter().flatten().chain(gateways(vm)).chain(misread_names(record, vm)).collect()
+    single.into_iter().flatten().chain(gateways(record, vm)).chain(misread_names(record, vm)).collect()
 }
 
 fn no_card(record: &Record, vm: &Vm) -> Option<Note> {
@@ -93,9 +93,10 @@ fn windows_password(record: &Record, vm: &Vm) -> Option<Note> {
 /// Picks a card's address and gateway of one IP version.
 type Family = fn(&Nic) -> Option<(Address, Option<IpAddr>)>;
 
-/// A DHCP server usually names a gateway too.
-fn gateways(vm: &Vm) -> Vec<Note> {
-    let cards: Vec<_> = native::addressed_cards(vm).collect();
+/// A DHCP server usually names a gateway too. A card with a `metric` has been given its rank.
+fn gateways(record: &Record, vm: &Vm) -> Vec<Note> {
+    let is_unranked = |index: usize| record.nics.get(index).is_none_or(|nic| nic.metric.is_none());
+    let cards: Vec<_> = native::addressed_cards(vm).filter(|(index, _)| is_unranked(*index)).collect();
     let of_family = |family: Family| {
         let given = cards.iter().filter_map(|(_, nic)| Some(family(nic)?.1?.to_string()));
         let mut all: Vec<_> = given.collect();

@@ -8,10 +8,11 @@ use crate::server::{Server, answer, ok, redirect};
 use crate::{at_url, file_with};
 
 const DISK: &[u8] = b"QFI\xfbfirst half, second half";
-const PACKED: [&[u8]; 3] = [
+const PACKED: [&[u8]; 4] = [
     include_bytes!("../packed/two-members.gz"),
     include_bytes!("../packed/two-streams.xz"),
     include_bytes!("../packed/two-frames.zst"),
+    include_bytes!("../packed/two-streams.bz2"),
 ];
 
 fn contents(image: &Image, checksum: Option<&Checksum>) -> Result<(Format, Vec<u8>), Failure> {
@@ -89,7 +90,6 @@ fn what_is_no_disk_is_refused_by_name() {
         (&gzip(b""), "empty"),
         (b"\xef\xbb\xbf\r\n<!DOCTYPE html><title>Log in</title>", "web page"),
         (b"<?xml version='1.0'?><Error/>", "web page"),
-        (b"BZh91AY", "bzip2"),
         (&gzip(&tar), "tar archive"),
         (&gzip(PACKED[0]), "packed twice"),
         (&installer(), "an ISO"),
@@ -127,7 +127,7 @@ fn a_url_that_names_no_disk_is_refused_before_the_download() {
     for (name, cause) in [
         ("a.ISO", "an ISO"),
         ("a.iso.xz", "an ISO"),
-        ("a.img.bz2", "bzip2"),
+        ("a.tar.bz2", "a tar archive"),
         ("a.ova", "an OVA"),
         ("a.zip", "a zip archive"),
         ("a.tar.gz", "a tar archive"),
@@ -139,7 +139,7 @@ fn a_url_that_names_no_disk_is_refused_before_the_download() {
         }
     }
     // A VHD of fixed size is a raw disk with a footer.
-    for name in ["a.qcow2", "a.raw.xz", "a.iso.qcow2", "a.vhd", "star.gz", "download"] {
+    for name in ["a.qcow2", "a.raw.xz", "a.img.bz2", "a.iso.qcow2", "a.vhd", "star.gz", "download"] {
         assert_eq!(check_source(&named(name)), Ok(()), "{name}");
     }
     assert!(server.requests().is_empty());

@@ -36,7 +36,7 @@ pub fn download(
     part: Part,
 ) -> Result<Progress> {
     let (name, path) = (image.stored_name(), format!("/nodes/{node}/storage/{}/download-url", image.storage()));
-    let mut params = vec![("content", "import"), ("filename", &name), ("url", image.source())];
+    let mut params = vec![("content", image.content()), ("filename", &name), ("url", image.source())];
     if let Some(Checksum { algorithm, hex, .. }) = checksum {
         params.extend([("checksum-algorithm", algorithm.as_str()), ("checksum", hex)]);
     }

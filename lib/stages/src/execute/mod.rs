@@ -25,4 +25,4 @@ pub use quorum::Describe;
 pub(crate) use quorum::ProveQuorum;
 pub(crate) use snippets::WriteSnippets;
 pub(crate) use template::{FinishTemplate, MakeTemplate};
-pub(crate) use transfer::{TransferImage, Transfers};
+pub(crate) use transfer::{TransferImage, Transfers, stem_in_its_folder};

@@ -9,7 +9,7 @@ use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::shared::{Age, Memo};
 use pvepipe_proxmox::{Result, Source};
-use pvepipe_record::{Code, Failure, Image, Record, Transfer};
+use pvepipe_record::{Code, Failure, Image, Purpose, Record, Transfer};
 
 use super::download::{Part, Progress, download, is_another_file, may_work_from_here};
 use super::executor::Operation;
@@ -38,7 +38,7 @@ impl Operation for TransferImage<'_> {
         let mut needs = vec![Need::on_storage(storage, "Datastore.AllocateTemplate")];
         if !matches!(self.stock, Stock::Unverified(_)) {
             needs.push(Need::FileSpace(storage.into()));
-            needs.push(Need::Imports);
+            needs.extend((self.image.purpose == Purpose::Disk).then_some(Need::Imports));
             needs.push(Need::ImageSource(Box::new(self.image.clone())));
         }
         needs
@@ -54,12 +54,17 @@ impl Operation for TransferImage<'_> {
 
     fn send(self, cluster: &Cluster, _: &mut Record) -> Result<Progress> {
         let Self { node, image, checksum, stock, part, transfers } = self;
-        let key = (cluster.storage_key(node, image.storage())?, image.stored_stem(), image.checksum.clone());
+        let key = (cluster.storage_key(node, image.storage())?, stem_in_its_folder(image), image.checksum.clone());
         let is_name_taken = matches!(stock, Stock::NameTaken);
         let progress =
             transfers.get(key, Age::Any, || transfer(cluster, node, image, checksum, is_name_taken, part()))?;
         Ok(Progress::clone(&progress))
     }
+}
+
+/// An image and an ISO may share a stem, as a storage keeps them apart.
+pub fn stem_in_its_folder(image: &Image) -> String {
+    format!("{}/{}", image.content(), image.stored_stem())
 }
 
 /// With `is_name_taken`, the image is stored under a name of its own.
@@ -78,7 +83,7 @@ fn transfer(
     if image.transfer == Transfer::Node && !image.node_can_download() {
         let failure =
             Failure::new(Code::ImageFailed, "a node can download only a URL of an image that needs no unpacking");
-        return Err(failure.hint("leave out `image.transfer`").into());
+        return Err(failure.hint(format!("leave out `{}.transfer`", image.field())).into());
     }
     if !image.node_can_download() {
         return from_here();
@@ -110,7 +115,11 @@ fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checks
         return Ok(volume);
     }
     let local = pvepipe_fetch::obtain(image, checksum)?;
-    let name = || file_names::uploaded_image(image, local.size, fastrand::u32(..), local.format.extension());
+    let extension = match image.purpose {
+        Purpose::Disk => local.format.extension(),
+        Purpose::Cdrom => "iso",
+    };
+    let name = || file_names::uploaded_image(image, local.size, fastrand::u32(..), extension);
     let open = || -> std::io::Result<Box<dyn Read + Send + Sync>> {
         let mut file = local.file.try_clone()?;
         file.rewind()?;
@@ -118,5 +127,5 @@ fn upload(cluster: &Cluster, node: &str, image: &Image, checksum: Option<&Checks
     };
     let _permit = cluster.permit(node, [image.storage()])?;
     let source = Source::Stream { size: local.size, open: &open };
-    files::upload(cluster, node, image.storage(), "import", source, name)
+    files::upload(cluster, node, image.storage(), image.content(), source, name)
 }
