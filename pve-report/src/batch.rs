@@ -7,10 +7,10 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::{anyhow, bail};
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{print_line, say};
-use pvepipe_record::{CloudInit, Record, RecordError, Seed};
+use pvepipe_record::{CloudInit, Failure, Record, RecordError, Seed};
 use serde_json::{Map, Value};
 
-const MAX_BYTES: usize = 32 << 20;
+pub const MAX_BYTES: usize = 32 << 20;
 
 pub type Object = Map<String, Value>;
 
@@ -30,23 +30,26 @@ pub struct Batch {
 impl Batch {
     /// Adds the records of a file, or of stdin for `-`, each changed by `edit` first. Gives whether it was blank.
     pub fn read(&mut self, file: &str, edit: impl Fn(&mut Object)) -> anyhow::Result<bool> {
-        let (name, source): (_, Box<dyn Read>) = match file {
-            "-" if io::stdin().is_terminal() => bail!("expected records on stdin\n{}", crate::EXAMPLE),
-            "-" => ("stdin", Box::new(io::stdin())),
-            _ => (file, Box::new(File::open(file).map_err(|error| anyhow!("{file}: {error}"))?)),
-        };
+        let (name, source) = open(file)?;
         let mut objects = Objects::new(source);
         for object in objects.by_ref() {
             let mut object = object.map_err(|cause| anyhow!("{name}: {cause}"))?;
             edit(&mut object);
-            let item = Item::new(object);
-            self.bytes += item.line.len();
-            if self.bytes > MAX_BYTES {
-                bail!("{name}: more than 32 MiB of records: split the input");
-            }
-            self.items.push(item);
+            let checked = Record::from_json(&object);
+            self.add(name, object, checked)?;
         }
         Ok(objects.is_blank())
+    }
+
+    /// Adds an object of the file `name`, with the record that it is, or the reason why it is none.
+    pub fn add(&mut self, name: &str, object: Object, checked: Result<Record, Failure>) -> anyhow::Result<()> {
+        let item = Item::new(object, checked);
+        self.bytes += item.line.len();
+        if self.bytes > MAX_BYTES {
+            bail!("{name}: more than 32 MiB of records: split the input");
+        }
+        self.items.push(item);
+        Ok(())
     }
 
     pub fn sort(&mut self) {
@@ -73,9 +76,18 @@ impl Batch {
     }
 }
 
+/// A file, or stdin for `-`, with its name for messages.
+pub fn open(file: &str) -> anyhow::Result<(&str, Box<dyn Read>)> {
+    Ok(match file {
+        "-" if io::stdin().is_terminal() => bail!("expected records on stdin\n{}", crate::EXAMPLE),
+        "-" => ("stdin", Box::new(io::stdin())),
+        _ => (file, Box::new(File::open(file).map_err(|error| anyhow!("{file}: {error}"))?)),
+    })
+}
+
 impl Item {
-    fn new(object: Object) -> Self {
-        match Record::from_json(&object) {
+    fn new(object: Object, checked: Result<Record, Failure>) -> Self {
+        match checked {
             Ok(record) => Self {
                 line: Value::Object(object).to_string(),
                 record: Record { meta: None, cloud_init: record.cloud_init.as_ref().map(without_content), ..record },

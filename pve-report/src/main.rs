@@ -2,6 +2,7 @@
 
 mod batch;
 mod diff;
+mod fleet;
 mod progress;
 mod records;
 mod style;

@@ -12,7 +12,7 @@ use crate::batch::{Batch, Object, WITHIN_A_RUN, forget};
 
 #[derive(Args)]
 pub struct Options {
-    /// Files of records; stdin by default, or as -
+    /// Files of records, in JSON or as .yaml or .yml; stdin by default, or as -
     #[arg(value_name = "FILE")]
     files: Vec<String>,
     /// Print only the record of this NAME or STACK/NAME; one that matches nothing is an error
@@ -53,7 +53,8 @@ pub fn run(options: &Options) -> anyhow::Result<u8> {
     let stdin = ["-".to_owned()];
     let on_terminal = io::stdout().is_terminal();
     for file in if options.files.is_empty() { &stdin[..] } else { &options.files } {
-        let is_blank = batch.read(file, |object| edit(object, options, accepted.as_ref(), on_terminal))?;
+        let is_blank =
+            crate::fleet::read(&mut batch, file, |object| edit(object, options, accepted.as_ref(), on_terminal))?;
         let slip = format!("{file} holds no records: did the command that wrote it fail? For none, put [] in it");
         match options.verb {
             _ if !is_blank || file == "-" || file == "/dev/null" => {}
