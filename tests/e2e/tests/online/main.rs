@@ -3,8 +3,10 @@
 mod adoption;
 mod agent;
 mod callers_shell;
+mod cdrom;
 mod clones;
 mod connection;
+mod described_fleets;
 mod destroy;
 mod disks;
 mod disks_astray;
