@@ -83,11 +83,11 @@ fn check(record: &Record) -> anyhow::Result<()> {
     if record.status.planned.is_none() {
         bail!("{} is bound to no plan: pass it through `pve-check --for-saving`", record.label());
     }
-    let places = record.image.iter().flat_map(|image| [&image.url, &image.checksum]).flatten();
+    let places = record.image.iter().chain(&record.cdrom).flat_map(|image| [&image.url, &image.checksum]).flatten();
     if places.into_iter().any(|url| url.contains("://") && url.contains('?')) {
         let name = record.label();
         bail!(
-            "the image of {name} has a URL with a query, which may be a secret, so the plan is not saved: download the file, and give its path"
+            "an image of {name} has a URL with a query, which may be a secret, so the plan is not saved: download the file, and give its path"
         );
     }
     Ok(())

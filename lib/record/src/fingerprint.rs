@@ -6,7 +6,6 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::text::without_bom_and_cr;
 use crate::{CloudInit, Image, Record, Seed};
 
 /// The first 12 hex digits of the SHA-256.
@@ -37,7 +36,7 @@ impl Record {
         let cloud_init = self.cloud_init.clone().unwrap_or_default();
         CloudInit {
             ssh_keys: cloud_init.authorized_keys(),
-            user_data: cloud_init.user_data.as_deref().map(without_bom_and_cr),
+            user_data: cloud_init.user_data_as_told(),
             delivery: None,
             seed: Seed::default(),
             snippet: None,
@@ -49,8 +48,7 @@ impl Record {
     /// A hash of everything that the guest is told at its first boot.
     pub fn first_boot_hash(&self) -> String {
         let told = self.told_to_the_guest();
-        let nics: Vec<_> =
-            self.nics.iter().map(|nic| json!({"v4": nic.v4(), "v6": nic.v6(), "mtu": nic.mtu})).collect();
+        let nics: Vec<_> = self.nics.iter().map(crate::Nic::as_told).collect();
         let mounted = self.disks.iter().filter_map(|disk| Some((disk, disk.mount.as_ref()?)));
         let mounts: serde_json::Map<_, _> = mounted
             .map(|(disk, mount)| (mount.path.clone(), json!([disk.guest_serial(), disk.label(), mount.options])))

@@ -1,5 +1,6 @@
 //! The record: one VM, as the JSON object that every tool reads and writes.
 
+mod cdrom;
 mod cloud_init;
 mod disk;
 mod failure;
@@ -19,21 +20,25 @@ mod parse;
 mod parts;
 mod qfence;
 mod record;
+mod route;
 pub mod settings;
 pub mod ssh_keys;
 mod status;
 pub mod targets;
 pub mod text;
+mod trunk;
 pub mod url;
+mod user_data;
 mod validate;
 
+pub use cdrom::Cdrom;
 pub use cloud_init::{CloudInit, Delivery, Rendered, Seed, Snippet};
 pub use disk::{Bus, Cache, Disk, DiskFormat, Mount, Slot};
 pub use failure::{Code, Failure};
 pub use fingerprint::short_hash;
 pub use given::Given;
 pub use hardware::{Device, Firmware};
-pub use image::{Compression, Image, Transfer};
+pub use image::{Compression, Image, Purpose, Transfer};
 pub use inherited::Inherited;
 pub use item::Item;
 pub use nic::{Address, Nic};
@@ -44,10 +49,13 @@ pub use parse::{suggestion, without_value};
 pub use parts::{Part, Parts};
 pub use qfence::{Mirrors, Qfence, Repo, Voter};
 pub use record::{CloneOptions, Record, Template, VmidRange};
+pub use route::Route;
 pub use settings::setting_family;
 pub use status::{
     Action, Change, Effect, FirstBoot, Phase, Power, Problem, RecordError, Settled, SnapshotSummary, Status, Stray,
 };
+pub use trunk::Trunk;
+pub use user_data::GuestFormat;
 
 /// The JSON Schema of a record, as `--schema` prints it.
 pub fn schema() -> serde_json::Value {

@@ -17,7 +17,7 @@ pub enum Part {
     Keys,
     /// The ref of qfence's repository.
     Ref,
-    /// This card's addresses.
+    /// This card's addresses and routes.
     Card(usize),
     Mtu(usize),
     Mount(Slot),
@@ -63,9 +63,9 @@ impl Record {
         contents.push((Part::Base, json!(base)));
         for (index, nic) in self.nics.iter().enumerate() {
             if nic.is_addressed() {
-                contents.push((Part::Card(index), json!([nic.v4(), nic.v6()])));
+                contents.push((Part::Card(index), json!([nic.v4(), nic.v6(), nic.routes, nic.metric])));
             }
-            contents.extend(nic.mtu.map(|mtu| (Part::Mtu(index), json!(mtu))));
+            contents.extend(nic.guest_mtu().map(|mtu| (Part::Mtu(index), json!(mtu))));
         }
         for disk in &self.disks {
             if let (Some(slot), Some(mount)) = (disk.interface, &disk.mount) {

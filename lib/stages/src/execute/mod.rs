@@ -36,4 +36,4 @@ pub(crate) use quorum::ProveQuorum;
 pub(crate) use snapshot::{SnapshotCall, WriteSnapshot};
 pub(crate) use snippets::WriteSnippets;
 pub(crate) use template::{FinishTemplate, MakeTemplate};
-pub(crate) use transfer::{TransferImage, Transfers};
+pub(crate) use transfer::{TransferImage, Transfers, stem_in_its_folder};
