@@ -83,7 +83,8 @@ fn check(record: &Record) -> anyhow::Result<()> {
     if record.status.planned.is_none() {
         bail!("{} is bound to no plan: pass it through `pve-check --for-saving`", record.label());
     }
-    let places = record.image.iter().chain(&record.cdrom).flat_map(|image| [&image.url, &image.checksum]).flatten();
+    let places =
+        record.image.iter().chain(record.cdrom.as_deref()).flat_map(|image| [&image.url, &image.checksum]).flatten();
     if places.into_iter().any(|url| url.contains("://") && url.contains('?')) {
         let name = record.label();
         bail!(
