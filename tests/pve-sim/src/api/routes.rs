@@ -142,6 +142,7 @@ pub(super) const ROUTES: &[Route] = &[
     route("POST {vmid}/config", Fork, CONFIGURE, &[OPTIONS, UPDATE, &[
         ("background_delay", Int(1, 30)), ("import-working-storage", STORAGE)]], config::post),
     route("PUT {vmid}/unlink", Daemon, "/vms/{vmid} VM.Config.Disk", &[&[("idlist!", List(&CONFIG_ID)), ("force", Flag)]], config::unlink),
+    route("GET {vmid}/cloudinit/dump", Proxy, AUDIT, &[&[("type!", OneOf("user|network|meta"))]], listing::cloudinit_dump),
     route("PUT {vmid}/cloudinit", Daemon, "/vms/{vmid} VM.Config.Cloudinit", &[], lifecycle::regenerate_cloudinit),
     route("PUT {vmid}/resize", Fork, "/vms/{vmid} VM.Config.Disk", &[&[
         ("disk!", DISK_SLOT), ("size!", Pattern(r"\+?\d+(\.\d+)?[KMGT]?")), ("digest", Text(40)), ("skiplock", Flag)]], lifecycle::resize),

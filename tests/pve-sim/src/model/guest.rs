@@ -1,6 +1,7 @@
 //! A VM or a container.
 
 use super::{Drive, Saved, Volid, drives, drives_by_bus, family, hash, parse_size, split_list};
+use crate::Cluster;
 use crate::MIB;
 use crate::error::{Outcome, die};
 use std::collections::{BTreeMap, BTreeSet};
@@ -160,16 +161,25 @@ impl Guest {
         line.and_then(|line| line.trim_start_matches("current=").parse().ok()).unwrap_or(512)
     }
 
-    /// Stands for the instance-id on its native cloud-init drive: it changes when Proxmox's would.
-    pub fn instance_id(&self) -> Option<String> {
-        drives(&self.config).iter().find(|(_, drive)| drive.is_cloudinit())?;
+    /// The instance-id on its native cloud-init drive, if it has one.
+    pub fn instance_id(&self, cluster: &Cluster) -> Option<String> {
+        drives(&self.config).iter().any(|(_, drive)| drive.is_cloudinit()).then(|| self.derived_instance_id(cluster))
+    }
+
+    /// Stands for the id that Proxmox derives from the user-data and the network-config: it changes when that would.
+    pub fn derived_instance_id(&self, cluster: &Cluster) -> String {
         let inputs = self.config.iter().filter_map(|(key, value)| match family(key) {
             "net" => value.split(',').next(),
             "name" | "ciuser" | "cipassword" | "ciupgrade" | "cicustom" | "sshkeys" | "ipconfig" | "nameserver"
             | "searchdomain" => Some(value.as_str()),
             _ => None,
         });
-        Some(hash("sha1", inputs.collect::<Vec<_>>().join("\n").as_bytes()))
+        let resolver = cluster.node(&self.node).into_iter().flat_map(|node| {
+            [("nameserver", &node.dns.dns1), ("nameserver", &node.dns.dns2), ("searchdomain", &node.dns.search)]
+        });
+        let of_the_node = resolver.filter(|(key, _)| !self.config.contains_key(*key));
+        let all: Vec<_> = inputs.chain(of_the_node.filter_map(|(_, value)| value.as_deref())).collect();
+        hash("sha1", all.join("\n").as_bytes())
     }
 
     /// What a trip through the config file does to it.

@@ -134,7 +134,8 @@ impl State {
             guest.disconnected.clear();
             guest.boots += u32::from(guest.running);
             guest.power_changed = Some(Instant::now());
-            let (node, config, instance_id) = (guest.node.clone(), guest.config.clone(), guest.instance_id());
+            let (node, config, instance_id) =
+                (guest.node.clone(), guest.config.clone(), guest.instance_id(&state.cluster));
             state.events.push(Event { vmid, node, power, config, instance_id });
             Ok(())
         })

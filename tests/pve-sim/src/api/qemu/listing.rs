@@ -3,7 +3,7 @@
 use crate::api::cluster::may_audit;
 use crate::api::merge;
 use crate::call::Call;
-use crate::error::{Outcome, die};
+use crate::error::{ApiError, Outcome, die};
 use crate::model::{Guest, Stats};
 use crate::schema;
 use serde_json::{Value, json};
@@ -116,4 +116,11 @@ pub fn pending(call: &Call) -> Outcome {
         )
     });
     Ok(rows.chain([json!({"key": "digest", "value": vm.digest()})]).collect())
+}
+
+pub fn cloudinit_dump(call: &Call) -> Outcome {
+    if call.text("type") != "meta" {
+        return Err(ApiError::new(501, "pve-sim renders only the meta-data"));
+    }
+    Ok(json!(format!("instance-id: {}\n", call.vm()?.derived_instance_id(&call.world.cluster))))
 }
