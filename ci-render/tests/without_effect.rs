@@ -35,7 +35,7 @@ fn another_systems_format_is_refused_as_such() {
         ("#!ipxe\ndhcp", "an iPXE script"),
     ] {
         let said = refusal(&with_user_data(text));
-        assert!(said.contains(format) && said.contains("--cicustom"), "{text}: {said}");
+        assert!(said.contains(format) && said.contains("verbatim"), "{text}: {said}");
     }
 }
 

@@ -36,6 +36,8 @@ fn for_verb(record: &Record, verb: Verb) -> Vec<(String, &'static [&'static str]
     match verb {
         Verb::Sync => {
             grants.push(("/vms".into(), &["VM.Migrate", "VM.Config.Network"]));
+            // The record no longer names the setting that is to come off.
+            grants.push(("/vms".into(), &["VM.Config.CPU", "VM.Config.Memory", "VM.Config.HWType"]));
             grants.push(("/storage".into(), &["Datastore.AllocateSpace"]));
             grants.push(("/sdn/zones/localnetwork".into(), &["SDN.Use"]));
             if record.pool.is_some() {

@@ -100,12 +100,17 @@ fn heading(record: &Record, style: Style) -> String {
         Fate::Change | Fate::Restart => (Colour::Yellow, "~"),
         Fate::Unchanged => (Colour::Dim, "="),
     };
-    let place = match (record.status.vmid, record.status.node.as_deref().or(record.chosen_node())) {
+    // A plan names the node on which a VM can be found now, not the one that it is to move to.
+    let is_yet_to_move = record.status.dry_run && !record.status.has(Action::Create);
+    let migration = record.status.changes.iter().find(|change| is_yet_to_move && change.action == Action::Migrate);
+    let node = migration.and_then(|change| change.before.as_deref()).or(record.status.node.as_deref());
+    let place = match (record.status.vmid, node.or(record.chosen_node())) {
         (Some(vmid), Some(node)) => format!(" (VM {vmid} on {})", plain(node)),
         _ => String::new(),
     };
     let name = style.paint(Colour::Bold, &plain(&record.label()));
-    format!("{} {name}{place}, in stack {}", style.paint(colour, sign), plain(record.stack()))
+    let stack = record.name.as_ref().map(|_| format!(", in stack {}", plain(record.stack()))).unwrap_or_default();
+    format!("{} {name}{place}{stack}", style.paint(colour, sign))
 }
 
 fn change_line(change: &Change, width: usize, is_new: bool, style: Style) -> String {

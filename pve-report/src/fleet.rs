@@ -36,7 +36,9 @@ pub fn read(batch: &mut Batch, file: &str, edit: impl Fn(&mut Object)) -> anyhow
     let mut objects = Objects::new(source);
     for object in objects.by_ref() {
         let object = object.map_err(|cause| anyhow!("{name}: {cause}"))?;
-        if Fleet::is_meant(&object) {
+        if object.contains_key("pvepipe_plan") {
+            anyhow::bail!("{name} is a saved plan: to carry it out, use `apply -plan {name}`");
+        } else if Fleet::is_meant(&object) {
             reader.add_fleet(object, &lines_of_json(file))?;
         } else {
             reader.add_plain(object)?;

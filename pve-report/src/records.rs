@@ -61,8 +61,11 @@ pub fn run(options: &Options) -> anyhow::Result<u8> {
     for file in if options.files.is_empty() { &stdin[..] } else { &options.files } {
         let is_blank =
             crate::fleet::read(&mut batch, file, |object| edit(object, options, accepted.as_ref(), on_terminal))?;
-        let slip = format!("{file} holds no records: did the command that wrote it fail? For none, put [] in it");
+        let name = if file == "-" { "stdin" } else { file };
+        let slip = format!("{name} holds no records: did the command that wrote it fail? For none, put [] in it");
         match options.verb {
+            // With no record, all that these two verbs see is unnamed, and nothing differs.
+            Some(Verb::Status | Verb::Prune) if is_blank && options.fresh => problems.push(slip),
             _ if !is_blank || file == "-" || file == "/dev/null" => {}
             None | Some(Verb::Plan) => say::warn("", slip),
             Some(_) => problems.push(slip),

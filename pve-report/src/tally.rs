@@ -23,6 +23,7 @@ impl Fate {
             Some(error) if error.problem.is(Code::Blocked) => Self::Blocked,
             Some(_) => Self::Failed,
             None if status.has(Action::Destroy) => Self::Destroy,
+            None if status.stray.is_some() && status.has(Action::Remove) => Self::Destroy,
             None if status.has(Action::Create) => Self::Add,
             None if status.has(Action::Replace) => Self::Replace,
             None if status.has(Action::Restart) => Self::Restart,

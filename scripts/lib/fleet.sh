@@ -94,6 +94,7 @@ fleet_ssh() {
 # take_name WHAT: moves the first operand to $named.
 take_name() {
   ((${#operands[@]})) || die "$verb needs $1"
+  [[ -z $takes_files ]] || ! is_a_file_of_records "${operands[0]}" || die "$verb needs $1, before the files"
   named=${operands[0]} operands=("${operands[@]:1}")
 }
 

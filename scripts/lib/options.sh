@@ -47,12 +47,16 @@ parse_options() {
 
 # After `ssh NAME` and any files of records, the rest is for the guest, dashes and all.
 begins_guest_command() {
-  [[ ${operands[0]-} == ssh && ${#operands[@]} -ge 2 ]] && ! [[ -f $1 && $1 =~ \.(json|jsonl|ya?ml)$ ]]
+  [[ ${operands[0]-} == ssh && ${#operands[@]} -ge 2 ]] && ! is_a_file_of_records "$1"
+}
+
+is_a_file_of_records() {
+  [[ -f $1 && $1 =~ \.(json|jsonl|ya?ml)$ ]]
 }
 
 refuse_option() {
   case $1 in
-    dry-run) die "there is no -dry-run" "use \`plan\`; destroy, replace and restart show their plan before they ask" ;;
+    dry-run) die "there is no -dry-run" "use \`plan\`; the verbs that ask show their plan first" ;;
     replace | destroy) die "-$1 is a verb here" "pvepipe $flow $1 -target NAME" ;;
     *) die "there is no option -${1%%[!A-Za-z0-9_-]*}" "pvepipe --help lists them" ;;
   esac

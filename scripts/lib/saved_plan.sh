@@ -15,6 +15,7 @@ open_saved_plan() {
   defined preflight || die "the flow $flow has no saved plans"
   ((${#targets[@]} + ${#adopt[@]} + ${#allow[@]} + ${#operands[@]} == 0)) ||
     die "a saved plan has its own records, -target, -adopt and -allow" "give those to plan -out"
+  ((${#assignments[@]} == 0)) || say "warning: a saved plan has its own variables, so of -var and -var-file only the connection counts"
   saved=$(pve-report load --flow "${flow_dir##*/}" -- "$saved_plan") || exit 1
   header=$(emit "$saved" | sed -n 1p) planned_records=$(emit "$saved" | sed 1d)
   [[ $(emit "$header" | jq .adopt) == false ]] || adopt=(--adopt)

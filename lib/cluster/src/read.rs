@@ -24,6 +24,14 @@ struct Setting {
 #[derive(Deserialize)]
 struct Runtime {
     status: String,
+    /// QEMU's own word, which tells a VM that is paused from one that runs.
+    qmpstatus: Option<String>,
+}
+
+impl Runtime {
+    fn power(&self) -> Power {
+        if self.status == "stopped" { Power::Stopped } else { Power::Running }
+    }
 }
 
 impl Cluster {
@@ -49,7 +57,8 @@ impl Cluster {
     pub(crate) fn read_with_power(&self, node: &str, vmid: u32) -> Result<Option<Vm>> {
         let mut power = None;
         let path = format!("/nodes/{node}/qemu/{vmid}");
-        let vm = join(|| power = self.power_at(&path).ok(), || self.read_on(node, vmid))?;
+        let vm =
+            join(|| power = self.runtime_at(&path).ok().map(|runtime| runtime.power()), || self.read_on(node, vmid))?;
         Ok(vm.map(|vm| Vm { power, ..vm }))
     }
 
@@ -112,19 +121,31 @@ impl Cluster {
     }
 
     pub fn read_power(&self, vm: &mut Vm) -> Result<Power> {
+        Ok(self.read_runtime(vm)?.power())
+    }
+
+    /// Reads the power too. Gives QEMU's word for the state of a VM that counts as running, but does no work.
+    pub fn read_standstill(&self, vm: &mut Vm) -> Result<Option<String>> {
+        let states = ["paused", "suspended", "io-error", "internal-error", "guest-panicked"];
+        Ok(self.read_runtime(vm)?.qmpstatus.filter(|state| states.contains(&state.as_str())))
+    }
+
+    fn read_runtime(&self, vm: &mut Vm) -> Result<Runtime> {
         let mut tries = self.tries();
         loop {
-            match self.power_at(&vm.path()) {
-                Ok(power) => return Ok(*vm.power.insert(power)),
+            match self.runtime_at(&vm.path()) {
+                Ok(runtime) => {
+                    vm.power = Some(runtime.power());
+                    return Ok(runtime);
+                }
                 Err(error) => tries.again(error)?,
             }
             self.reread(vm)?;
         }
     }
 
-    fn power_at(&self, vm_path: &str) -> Result<Power> {
-        let runtime: Runtime = self.api.get(&format!("{vm_path}/status/current"), &[])?;
-        Ok(if runtime.status == "stopped" { Power::Stopped } else { Power::Running })
+    fn runtime_at(&self, vm_path: &str) -> Result<Runtime> {
+        self.api.get(&format!("{vm_path}/status/current"), &[])
     }
 
     /// The instance-id that Proxmox's own drive gives the guest at its next start.

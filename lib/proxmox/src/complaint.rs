@@ -38,6 +38,8 @@ pub enum Complaint {
     NotHotplugged,
     /// The cluster has HA groups, and no rules yet.
     NoHaRules,
+    /// HA knows of fewer nodes than a rule has VMs. It knows of none until its manager has first run.
+    TooFewHaNodes,
 }
 
 impl Complaint {
@@ -84,6 +86,7 @@ impl Complaint {
             }
             Self::NotHotplugged => has("hotplug problem"),
             Self::NoHaRules => has("have not been migrated yet"),
+            Self::TooFewHaNodes => has("more resources than available nodes"),
             Self::NotQcow2 => has("not in qcow2 format"),
         }
     }

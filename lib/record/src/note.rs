@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Effect, is_default};
+use crate::{Action, Change, Effect, is_default};
 
 /// What settles a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -90,7 +90,12 @@ impl Note {
     /// The difference that a verb would end with this change.
     pub fn of_change(change: Change, verb: Verb) -> Self {
         let Change { action, setting, before, after, .. } = change;
-        Self { before, after, ..Self::new(setting, format!("is for {verb} to {action}")).verb(verb) }
+        let message = match action {
+            Action::Set => "is not as the record says".into(),
+            Action::Remove => "is no longer needed".into(),
+            _ => format!("has a step due: {action}"),
+        };
+        Self { before, after, ..Self::new(setting, message).verb(verb) }
     }
 
     pub fn verb(self, verb: Verb) -> Self {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use pvepipe_decide::plan::own_mark;
 use pvepipe_proxmox::Result;
-use pvepipe_record::Record;
+use pvepipe_record::{Record, names};
 
 use crate::execute::Executor;
 use crate::stage::Stage;
@@ -19,7 +20,10 @@ impl Stage for LocateStage {
     }
 
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
-        executor.cluster.locate(record)?;
+        let vm = executor.cluster.locate(record)?;
+        if let Some(user) = own_mark(record, &vm)?.user.filter(|user| names::user(user).is_ok()) {
+            record.cloud_init.get_or_insert_default().user.get_or_insert(user);
+        }
         if !record.says_where_to_reach() {
             record.status.address = executor.cluster.await_address(record, AGENT)?;
         }

@@ -63,6 +63,15 @@ fn mark_at_rest(record: &Record, vm: &Vm) -> Result<Mark> {
     }
 }
 
+/// Asked first, so that no VM is stopped, and none of a group is left out, for the lack of a privilege.
+fn require_one_of(cluster: &Cluster, vm: &Vm, privileges: &[&str]) -> Result<()> {
+    let (permissions, path) = (cluster.permissions()?, format!("/vms/{}", vm.vmid));
+    if privileges.iter().any(|privilege| permissions.has(&path, privilege)) {
+        return Ok(());
+    }
+    Err(permissions.refusal(cluster.api.principal(), "/vms", &privileges[..1]).into())
+}
+
 fn take(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot], name: &str) -> Result<()> {
     if all.iter().any(|snapshot| snapshot.name == name) {
         let note = Note::new("snapshot", format!("{name} exists already, and is kept as it is"));
@@ -70,6 +79,7 @@ fn take(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot],
         return Ok(());
     }
     mark_at_rest(record, vm)?;
+    require_one_of(executor.cluster, vm, &["VM.Snapshot"])?;
     snapshots::check_storages(vm, &*executor.cluster.storages(&vm.node)?)?;
     executor.perform(record, WriteSnapshot { vm, name, call: SnapshotCall::Take })?;
     record.status.add_change(Change::new(Action::Snapshot, "vm").to(name));
@@ -82,6 +92,7 @@ fn remove(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot
         return Ok(());
     }
     doubt::check_to_stop(record, vm, &own_mark(record, vm)?)?;
+    require_one_of(executor.cluster, vm, &["VM.Snapshot"])?;
     executor.perform(record, WriteSnapshot { vm, name, call: SnapshotCall::Remove })?;
     record.status.add_change(Change::new(Action::Remove, "snapshot").from(name));
     Ok(())
@@ -90,6 +101,7 @@ fn remove(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot
 /// The snapshot, provided that the VM can go back to it, and that the confirmed plan showed what it loses.
 fn check<'a>(cluster: &Cluster, record: &mut Record, vm: &Vm, all: &'a [Snapshot], name: &str) -> Result<&'a Snapshot> {
     let mark = mark_at_rest(record, vm)?;
+    require_one_of(cluster, vm, &["VM.Snapshot.Rollback", "VM.Snapshot"])?;
     let missing = || Failure::new(Code::NoSuchSnapshot, format!("VM {} has no snapshot {name}", vm.vmid));
     let snapshot = all.iter().find(|snapshot| snapshot.name == name).ok_or_else(missing)?;
     snapshots::check_rollback(snapshot, all, &*cluster.storages(&vm.node)?)?;
@@ -129,9 +141,11 @@ fn roll_back(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snaps
     let snapshot = check(executor.cluster, record, vm, all, name)?;
     let rebuilds = own_mark(record, vm)?.rebuilds;
     let disks: Vec<_> = snapshot.config.disks().map(|(slot, drive)| format!("{slot} ({})", drive.volume())).collect();
+    let detachments = snapshots::detachments(vm, snapshot);
     executor.perform(record, WriteSnapshot { vm, name, call: SnapshotCall::RollBack })?;
     let what = format!("{name}, losing all that was written since to {}", disks.join(", "));
     record.status.add_change(Change::new(Action::Rollback, "vm").to(what));
+    detachments.into_iter().for_each(|change| record.status.add_change(change));
     executor.converge(record, vm, &|record, vm| snapshots::restore_mark(record, vm, snapshot, rebuilds))?;
     status::update(record, vm);
     Ok(())

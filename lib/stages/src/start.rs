@@ -59,7 +59,9 @@ fn note_other_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<(
         (Some(Power::Running), false) => "is running, and is left so",
         _ => return Ok(()),
     };
-    record.status.add_note(Difference::new("power", reason, Remedy::Sync));
+    let command = if record.is_to_run() { "start" } else { "stop" };
+    let by_itself = format!("pve-vm list --stack {} --name {} | pve-vm {command}", record.stack(), record.label());
+    record.status.add_note(Difference::new("power", reason, Remedy::Sync).hint(by_itself));
     Ok(())
 }
 

@@ -5,7 +5,7 @@
 
 use pvepipe_cluster::{Cluster, Found, Search, not_ours, status};
 use pvepipe_decide::model::{Mark, RollKind, Vm};
-use pvepipe_decide::plan::{own_mark, roll};
+use pvepipe_decide::plan::{own_mark, roll, unsettled};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Change, Code, Failure, Note, Phase, Record, Stray, Verb};
@@ -59,13 +59,15 @@ impl Stage for StatusStage {
 
 impl StatusStage {
     fn examine(&self, cluster: &Cluster, record: &mut Record, mut vm: Vm) -> Result<()> {
-        cluster.power(&mut vm)?;
+        let standstill = cluster.read_standstill(&mut vm)?;
         status::update(record, &vm);
         let mark = own_mark(record, &vm)?;
         if status::is_left_to_a_roll(record, &vm) {
             return Ok(());
         }
-        note_traces_of_a_roll(record, &mark);
+        record.status.add_notes(unsettled::traces_of_a_roll(&mark));
+        record.status.add_notes(standstill.map(|state| unsettled::standstill(&vm, &state)));
+        record.status.add_notes((vm.is_template() && !self.as_template).then(unsettled::template));
         require_sight_of_pool(cluster, record, &vm)?;
         self.ask_apply(record, Some(&vm))?;
         if mark.phase != Phase::Done {
@@ -84,7 +86,8 @@ impl StatusStage {
         }
         HaStage.predict(&mut dry, &Forecast::default())?;
         add_changes(record, dry.status.changes, Verb::Apply);
-        record.status.add_notes(dry.status.notes);
+        // A nightly report would repeat this advice for years.
+        record.status.add_notes(dry.status.notes.into_iter().filter(|note| !note.is(Note::TIED_TO_NODE)));
         Ok(())
     }
 }
@@ -110,14 +113,6 @@ fn has(record: &Record, verb: Verb) -> bool {
     record.status.notes.iter().any(|note| note.verb == Some(verb))
 }
 
-fn note_traces_of_a_roll(record: &mut Record, mark: &Mark) {
-    if mark.roll.is_some() || mark.holder.is_some() {
-        let verb = mark.roll.map_or(Verb::Restart, |roll| roll.kind.verb());
-        let note = Note::new("vm", "is part of a roll that has not finished").verb(verb);
-        record.status.add_note(note.hint(format!("run {verb} again")).code(Note::UNFINISHED_ROLL));
-    }
-}
-
 fn require_sight_of_pool(cluster: &Cluster, record: &Record, vm: &Vm) -> Result<()> {
     match (&record.pool, cluster.is_in_another_pool(record, vm.vmid)?) {
         (Some(pool), None) => Err(cluster
@@ -141,9 +136,7 @@ fn ask_sync(record: &mut Record, vm: &Vm) -> Result<()> {
             add_changes(record, changes, Verb::Sync);
             record.status.add_notes(status.notes.into_iter().filter(|note| note.verb.is_some()));
         }
-        Err(error) if matches!(error.failure.code, Code::Unreachable | Code::Timeout | Code::Unauthorized) => {
-            return Err(error);
-        }
+        Err(error) if is_a_failed_read(error.failure.code) => return Err(error),
         // What stands in the way of a sync is a difference too.
         Err(error) => {
             let note = Note::new("vm", format!("cannot be synced: {}", error.failure)).verb(Verb::Edit);
@@ -153,9 +146,17 @@ fn ask_sync(record: &mut Record, vm: &Vm) -> Result<()> {
     Ok(())
 }
 
+fn is_a_failed_read(code: Code) -> bool {
+    matches!(code, Code::Unreachable | Code::Timeout | Code::Unauthorized | Code::NotProxmox)
+}
+
 fn ask_rolls(record: &mut Record, vm: &Vm, mark: &Mark) {
     let [restart, replace] = [RollKind::Restart, RollKind::Replace].map(|kind| roll::reason(kind, record, vm, mark));
-    if let Some(reason) = restart.filter(|_| !has(record, Verb::Restart)) {
+    record.status.add_notes(unsettled::pending_losses(record, vm, mark));
+    let is_spoken_of =
+        |key: &String| record.status.notes.iter().any(|note| note.verb.is_some() && note.setting == *key);
+    let is_news = !has(record, Verb::Restart) && !vm.config.pending.keys().all(is_spoken_of);
+    if let Some(reason) = restart.filter(|_| is_news) {
         record.status.add_note(Note::new("vm", format!("needs a restart, {reason}")).verb(Verb::Restart));
     }
     // A verb that loses less may settle what `replace` would take the VM for.

@@ -48,6 +48,9 @@ pub fn of(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Part> {
     parts.retain(|part| {
         wanted.contains_key(part) || device_of(*part).is_none_or(|device| vm.config.get(&device.to_string()).is_some())
     });
+    // The mark keeps a detached disk's mount until `prune`, as its owner may want the disk back.
+    let is_taken_off = |slot| !record.asks_for(&Item::Disk(slot)) && mark.left.iter().any(|left| left.slot == slot);
+    parts.retain(|part| !matches!(*part, Part::Mount(slot) if is_taken_off(slot)));
     // What a record leaves out is no difference, so one that Proxmox's own settings bear out needs no hash.
     let has_password = record.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.password_hash.is_some());
     if parts.is_empty() || !native::speaks_for(record, vm, mark) || (has_password && mark.seed.is_some()) {

@@ -37,6 +37,7 @@ pub mod snapshots;
 pub mod spread;
 mod step;
 pub mod sync;
+pub mod unsettled;
 mod write;
 
 pub use step::{MOST_WRITES, Planner, Step, own_mark, predict_all};

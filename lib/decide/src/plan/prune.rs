@@ -1,6 +1,6 @@
 //! Which of the volumes that `sync` has left may be freed.
 
-use pvepipe_record::{Action, Change, Failure, Item, Record};
+use pvepipe_record::{Action, Change, Failure, Item, Part, Record};
 
 use super::retiring::{Outgoing, Stamps};
 use super::sync::take_off;
@@ -53,6 +53,9 @@ pub fn step(record: &Record, vm: &Vm, doomed: &[String]) -> Result<Step, Failure
         }
     }
     let after = step.outcome(vm).config.all_disks();
+    for left in mark.left.iter().filter(|left| !record.asks_for(&Item::Disk(left.slot))) {
+        mark.parts.remove(&Part::Mount(left.slot));
+    }
     mark.left.retain(|left| after.iter().any(|(_, drive)| volume_hash(drive.volume()) == left.volume_hash));
     step.set_mark(vm, &mark);
     Ok(step)

@@ -10,7 +10,7 @@ use crate::model::{Mark, Vm};
 pub fn differences(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Difference> {
     let parts = drift::of(record, vm, mark);
     if parts.is_empty() {
-        return edited_in_proxmox(record, vm);
+        return edited_in_proxmox(record, vm).into_iter().chain(last_keys(record, mark)).collect();
     }
     if needs_a_new_root(record, vm, mark) {
         return for_a_new_root(record, vm, mark);
@@ -46,6 +46,14 @@ fn unmet_in_config(record: &Record, vm: &Vm) -> Vec<(String, Option<String>, Str
         (key, has, wanted)
     };
     shown.map(in_words).collect()
+}
+
+/// `sync` removes a key only after a login with one that stays, so it cannot remove the last.
+fn last_keys(record: &Record, mark: &Mark) -> Option<Difference> {
+    let are_dropped = record.cloud_init.is_some() && drift::wanted_keys(record).is_empty() && !mark.keys.is_empty();
+    let reason = "the record has none any more, but the guest still has those that it was given";
+    let hint = format!("name a key that stays, and sync; or replace -target {}", record.label());
+    are_dropped.then(|| Difference::new("sshkeys", reason, Remedy::ByHand).hint(hint))
 }
 
 fn edited_in_proxmox(record: &Record, vm: &Vm) -> Vec<Difference> {

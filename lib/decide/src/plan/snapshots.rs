@@ -3,11 +3,11 @@
 //! A rollback keeps the VM's description, and so a mark that is newer than the disks. So a snapshot of ours has a copy of
 //! the mark in its own description.
 
-use pvepipe_record::{Code, Failure, Note, Record, names};
+use pvepipe_record::{Action, Change, Code, Failure, Item, Note, Record, Slot, names};
 
 use super::retiring::Outgoing;
 use super::{Step, own_mark};
-use crate::model::{Mark, Snapshot, Storages, Vm, storage_of};
+use crate::model::{Mark, Retired, Snapshot, Storages, Vm, storage_of};
 
 pub fn check_name(name: &str) -> names::Verdict {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -28,9 +28,8 @@ pub fn check_storages(vm: &Vm, storages: &Storages) -> Result<(), Failure> {
         let storage = storages.get(storage_of(drive.volume()));
         if !is_qcow2 && storage.is_some_and(|storage| storage.keeps_formats() || storage.kind == "lvm") {
             let message = format!("{slot} of VM {} is {}, which cannot have snapshots", vm.vmid, drive.volume());
-            return Err(
-                Failure::new(Code::Unsupported, message).hint("move it to LVM-thin, ZFS or Ceph, or to a qcow2 file")
-            );
+            return Err(Failure::new(Code::Unsupported, message)
+                .hint("give it a `storage` on LVM-thin, ZFS or Ceph, or another one with `format` qcow2, and sync"));
         }
     }
     Ok(())
@@ -58,6 +57,10 @@ pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_befo
     let had_another_root =
         then.disk.is_some_and(|slot| then.disks.get(&slot) != now.disks.get(&slot)) && then.rebuilds != now.rebuilds;
     let mut left = now.left.clone();
+    // Proxmox has detached the disks that are newer than the snapshot. Ours must not be forgotten for blank ones.
+    let is_ours = |slot: &Slot| then.disks.contains_key(slot) || now.wrote.contains(&Item::Disk(*slot));
+    let ours = now.disks.iter().filter(|(slot, _)| is_ours(slot));
+    left.extend(ours.map(|(slot, hash)| Retired { volume_hash: hash.clone(), slot: *slot, stamp: None }));
     left.retain(|left| !then.disks.values().any(|attached| *attached == left.volume_hash));
     let mark = Mark {
         first_name: then.first_name.clone().or(Some(then.name.clone())).filter(|first| *first != now.name),
@@ -72,6 +75,12 @@ pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_befo
         ..then
     };
     Ok(Step::marking(vm, &mark))
+}
+
+/// For the confirmation of a rollback: the disks that are newer than the snapshot.
+pub fn detachments(vm: &Vm, snapshot: &Snapshot) -> Vec<Change> {
+    let newer = vm.own_disks().filter(|(_, drive)| !snapshot.holds(drive.volume()));
+    newer.map(|(slot, drive)| Change::new(Action::Detach, slot).from(drive.volume())).collect()
 }
 
 /// For the confirmation of a `replace`.

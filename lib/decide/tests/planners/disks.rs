@@ -37,7 +37,7 @@ fn a_disk_is_never_shrunk_moved_or_given_another_serial() {
         (json!({"interface": "scsi1", "size_gib": 20}), Remedy::RaiseRecordSize { gib: 40 }),
         (json!({"interface": "scsi1", "storage": "zfs"}), Remedy::Sync),
         (json!({"interface": "scsi1", "storage": "zfs", "wipe_on_replace": true}), Remedy::Sync),
-        (json!({"interface": "scsi1", "serial": "data"}), Remedy::Replace),
+        (json!({"interface": "scsi1", "serial": "data"}), Remedy::ReplaceByName("web".into())),
     ] {
         let planned = plan_disks(&with_disk(disk), &vm(BOOTED, &[ROOT, DATA])).unwrap();
         assert_eq!((planned.writes, planned.differences), (vec![], vec![("scsi1".into(), remedy)]));

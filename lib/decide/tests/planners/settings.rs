@@ -40,7 +40,7 @@ fn a_running_vm_takes_a_value_at_once_only_where_proxmox_can_plug_it_in() {
 fn what_would_hurt_a_vm_that_has_booted_is_a_difference_with_a_remedy() {
     for (fields, has, setting, remedy) in [
         (json!({"cores": 4}), "pending cores: 4", "cores", Remedy::Restart),
-        (json!({"nics": [{"vlan": 7}]}), CARD, "net0", Remedy::ReplaceByName("web".into())),
+        (json!({"nics": [{"vlan": 7}]}), CARD, "net0", Remedy::Sync),
         (json!({}), "name: renamed", "name", Remedy::ByHand),
     ] {
         let planned = plan(&record(fields), &vm(BOOTED, &[has]), &settings::step);

@@ -5,7 +5,7 @@ use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::ha::{self, Rule};
 use pvepipe_decide::plan::needs::Need;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_proxmox::{Method, Params, Result};
+use pvepipe_proxmox::{Complaint, Error, Method, Params, Result, Retry};
 use pvepipe_record::Record;
 
 use super::executor::Operation;
@@ -86,7 +86,10 @@ impl Operation for WriteRule<'_> {
             let has = cluster.ha_rules()?.into_iter().flatten().find(|rule| rule.id == *id);
             Ok(has.map(|rule| rule.members).unwrap_or_default() == *members)
         };
-        send_until(cluster, || call(cluster, method.clone(), &path, &params), is_done)
+        // No rule is sent that has too many VMs, so the manager has yet to wake up to the cluster's first resource.
+        let wait_for_manager =
+            |error: Error| if error.is(Complaint::TooFewHaNodes) { error.retry(Retry::NotSent) } else { error };
+        send_until(cluster, || call(cluster, method.clone(), &path, &params).map_err(wait_for_manager), is_done)
     }
 }
 

@@ -121,7 +121,6 @@ fn detach(
     let own = vm.own_disks().filter(|(own, _)| *own == slot);
     mark.left.extend(own.map(|(_, drive)| Retired::new(drive.volume(), slot, stamps)));
     mark.disks.remove(&slot);
-    drift::settle(record, vm, mark, Part::Mount(slot));
     step.delete(slot);
     Ok(())
 }
