@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 export PREFIX DESTDIR
 
 FLOWS := template site witness qfence k3s k3s-libvirt vms
-VERBS := records plan apply output destroy replace restart role
+VERBS := records plan apply status sync prune output destroy replace restart upgrade role
 SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
 
 .PHONY: all build demo shell test test-faults test-histories test-upgrade test-guests test-live bench lint install uninstall dist
@@ -26,7 +26,7 @@ test: build
 
 test-faults:
 	cargo build --release --workspace
-	cargo test --release --workspace --test online -- --ignored --nocapture --test-threads 1 faults:: signals:: two_rolls::
+	cargo test --release --workspace --test online -- --ignored --nocapture --test-threads 1 faults:: signals:: two_rolls:: endpoints::
 
 test-histories:
 	cargo build --release --workspace

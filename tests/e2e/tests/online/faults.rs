@@ -1,5 +1,7 @@
 //! Every call of every flow fails once, in every way. After one more run the cluster must be as if none had.
 
+mod day_two;
+
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -8,7 +10,7 @@ use pvepipe_e2e::{Lab, Web};
 use serde_json::json;
 
 use crate::every_flow::{fill_blank_volumes, flows, furnish};
-use crate::fixtures::{imported, signalled};
+use crate::fixtures::{add_nfs, imported, signalled};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -56,6 +58,9 @@ fn scenarios(web: &Web, version: Version) -> Vec<Scenario> {
             add("replace", &apply, line);
         }
     }
+    for (name, prepare, command) in day_two::scenarios() {
+        all.push(Scenario { name: name.into(), prepare, command, version, time_scale: 0.001 });
+    }
     // Slow enough for the VM to be made while its image is still arriving.
     let (prepare, command) = (format!("echo '{}' >vm.json", imported(json!({}))), "pvepipe vms apply vm.json".into());
     all.push(Scenario { name: "long download".into(), prepare, command, version, time_scale: 0.1 });
@@ -63,8 +68,12 @@ fn scenarios(web: &Web, version: Version) -> Vec<Scenario> {
 }
 
 fn prepared(scenario: &Scenario) -> Lab {
-    let lab = Lab::with(|options| (options.version, options.time_scale) = (scenario.version, scenario.time_scale));
+    let lab = Lab::with(|options| {
+        (options.version, options.time_scale) = (scenario.version, scenario.time_scale);
+        add_nfs(&mut options.cluster);
+    });
     furnish(&lab);
+    day_two::furnish(&lab);
     lab.sh(&scenario.prepare).ok();
     fill_blank_volumes(&lab);
     lab.take_writes();
@@ -101,6 +110,15 @@ pub fn comparable(lab: &Lab) -> Vec<String> {
     });
     let starts: Vec<_> = starts.iter().map(|start| (start.vmid, &start.node, &start.config)).collect();
     without_nonces(&format!("{:#}", json!([snapshot, starts]))).lines().map(str::to_owned).collect()
+}
+
+fn outcome(scenario: &Scenario, lab: &Lab) -> Vec<String> {
+    // A rollback that is run again goes back again, which takes another boot.
+    let may_boot_twice = scenario.name.ends_with("rollback");
+    if may_boot_twice {
+        lab.clear_events();
+    }
+    comparable(lab).into_iter().filter(|line| !(may_boot_twice && line.contains(r#""boots""#))).collect()
 }
 
 /// A pattern for the path, that fits the same request of another run.
@@ -167,7 +185,7 @@ fn attempt(scenario: &Scenario, trial: &Trial, expected: &[String]) -> Result<us
             return Err("two VMs were down at once".into());
         }
     }
-    let found = comparable(&lab);
+    let found = outcome(scenario, &lab);
     let missing_from =
         |one: &[String], other: &[String]| one.iter().filter(|line| !other.contains(line)).cloned().collect::<Vec<_>>();
     if found == expected {
@@ -183,7 +201,7 @@ fn sweep(version: Version, mut choose: impl FnMut(&Scenario, Vec<Trial>) -> Vec<
     for scenario in scenarios(&Web::start(), version) {
         let lab = prepared(&scenario);
         lab.sh(&scenario.command).ok();
-        let expected = comparable(&lab);
+        let expected = outcome(&scenario, &lab);
         let (queue, results) = (Mutex::new(choose(&scenario, trials(&lab.requests()))), Mutex::new(Vec::new()));
         let next = || queue.lock().unwrap().pop();
         let work = || {

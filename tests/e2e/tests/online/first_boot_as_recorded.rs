@@ -123,7 +123,7 @@ fn nor_does_it_after_a_replace_whose_plan_says_so() {
 fn names_that_differ_only_in_case_are_different() {
     let named = |user: &str, bridge: &str| db(json!({"cloud_init": {"user": user}, "nics": [{"bridge": bridge}]}));
     let lab = lab_with(&named("Bob", "vmbr0"));
-    assert_eq!(lab.apply(&named("Bob", "VMBR0")).ok().note("net0")["effect"], "replace");
+    assert_eq!(lab.apply(&named("Bob", "VMBR0")).ok().note("net0")["verb"], "sync");
     assert_eq!(lab.apply(&named("bob", "vmbr0")).ok().note("ciuser")["effect"], "replace");
     lab.pipe(&named("bob", "vmbr0"), "pvepipe vms replace -auto-approve -health true").ok();
     assert_eq!(lab.config("db")["ciuser"], "bob");

@@ -202,3 +202,51 @@ pub fn confirmed_after(lab: &Lab, command: &str, meanwhile: impl FnOnce()) -> Ru
     let status = child.wait_with_output().unwrap().status.code();
     Run { status, stdout: lab.read("answered.json"), stderr: lab.read("screen") }
 }
+
+/// Runs a verb of `vms`, with its options, on these records. Its token is the one that `role` prints for that verb.
+pub fn vms(lab: &Lab, verb_and_options: &str, records: &Value) -> Run {
+    let verb = verb_and_options.split(' ').next().unwrap();
+    let token = lab.add_token(grants(&lab.pipe(records, &format!("pvepipe vms role {verb}")).ok().stdout));
+    lab.sh(&format!("PROXMOX_VE_API_TOKEN='{token}' pvepipe vms {verb_and_options} input.json"))
+}
+
+/// A lab in which these records have been applied.
+pub fn lab_after(records: &Value) -> Lab {
+    let lab = Lab::with_cluster(|cluster| {
+        add_nfs(cluster);
+        cluster.pools = vec!["dev".into(), "prod".into()];
+    });
+    vms(&lab, "apply", records).ok();
+    lab
+}
+
+/// `base`, with `value` at a JSON pointer. Its parent must exist.
+pub fn edited(mut base: Value, pointer: &str, value: Value) -> Value {
+    let (parent, last) = pointer.rsplit_once('/').unwrap();
+    match base.pointer_mut(parent).unwrap() {
+        Value::Array(list) => list[last.parse::<usize>().unwrap()] = value,
+        object => object[last] = value,
+    }
+    base
+}
+
+pub const OTHER_KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGV2ZXJ5IGJ5dGUgb2YgdGhpcyBrZXkgaXMgdGV4dC4u new@example.lan";
+
+/// Stands in for `ssh` and a guest whose home is the folder `guest`. It offers the keys in the file `my_keys`.
+pub fn add_guest_with(lab: &Lab, authorized_keys: &str) {
+    let ssh = r#"#!/bin/sh
+[ "$1" != -G ] || exit 0
+while read -r key; do
+  grep -qF "$key" guest/.ssh/authorized_keys || continue
+  echo "debug1: Server accepts key: $(echo "$key" | ssh-keygen -lf -)" >&2
+  HOME=$PWD/guest exec sh <&3
+done 3<&0 <my_keys
+echo 'Permission denied (publickey).' >&2
+exit 255
+"#;
+    lab.program("ssh", ssh);
+    std::fs::create_dir_all(lab.path("guest/.ssh")).unwrap();
+    lab.write("guest/.ssh/authorized_keys", authorized_keys);
+    lab.write("my_keys", format!("{OTHER_KEY}\n{KEY}\n"));
+}

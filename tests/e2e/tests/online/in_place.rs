@@ -36,7 +36,7 @@ fn what_would_take_something_away_is_a_note() {
     let image = |url: &str| imported(json!({"image": {"url": url, "transfer": "node"}}));
     for (record, setting, says) in [
         (web(data("local-lvm", 5)), "scsi1", "never shrunk"),
-        (web(data("Storage", 10)), "scsi1", "qm disk move"),
+        (web(data("Storage", 10)), "scsi1", "sync"),
         (web(json!({"template": 9100})), "template", "something else"),
         (web(json!({"nics": [{"mac": "BC:24:11:00:00:01"}]})), "net0", "live link"),
         (web(json!({"vmid": 300})), "vmid", "keeps its VMID"),

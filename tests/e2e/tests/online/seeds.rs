@@ -42,10 +42,10 @@ fn after_the_first_boot_a_difference_is_a_note_and_the_guest_keeps_its_identity(
         (native(json!({"user": "root"})), "ciuser"),
         (native(json!({"user_data": "#cloud-config\n{}"})), "seed"),
         (readdressed.clone(), "ipconfig0"),
-        (readdressed, "net0"),
     ] {
         assert_eq!(lab.without_writes(|| lab.apply(&record).ok()).note(setting)["effect"], "replace");
     }
+    assert_eq!(lab.without_writes(|| lab.apply(&readdressed).ok()).note("net0")["verb"], "sync");
 }
 
 #[test]

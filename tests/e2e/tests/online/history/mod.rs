@@ -3,6 +3,7 @@
 mod by_hand;
 mod model;
 mod rules;
+mod settling;
 mod steps;
 mod world;
 
@@ -12,7 +13,7 @@ use std::sync::Mutex;
 use steps::Step;
 use world::World;
 
-const STEPS: usize = 12;
+const STEPS: usize = 13;
 
 struct Breach {
     /// How many steps it took.
@@ -21,13 +22,14 @@ struct Breach {
     what: String,
 }
 
-/// Gives the exit statuses of the commands, to show that the histories do more than get refused.
-fn play(history: &[Step]) -> Result<Vec<Option<i32>>, Breach> {
+/// Gives the exit statuses of the commands, and how often `status` found no difference, to show that the histories do
+/// more than get refused.
+fn play(history: &[Step]) -> Result<(Vec<Option<i32>>, usize), Breach> {
     let mut world = World::new();
     for (index, step) in history.iter().enumerate() {
         world.take(step).map_err(|(rule, what)| Breach { length: index + 1, rule, what })?;
     }
-    Ok(world.statuses)
+    Ok((world.statuses, world.times_settled))
 }
 
 /// Drops steps, and mishaps from steps, for as long as `fails` still says yes. No single one can go from what is left.
@@ -55,14 +57,14 @@ fn describe_failure(seed: u64, history: &[Step], breach: &Breach) -> String {
 
 fn play_all(seeds: Range<u64>) {
     let (count, queue) = (seeds.clone().count(), Mutex::new(seeds));
-    let (statuses, failures) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let (played, failures) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     // One failure is enough to work on, and shrinking it takes a while.
     let next = || queue.lock().unwrap().next().filter(|_| failures.lock().unwrap().is_empty());
     let work = || {
         while let Some(seed) = next() {
             let history = steps::history(seed, STEPS);
             match play(&history) {
-                Ok(more) => statuses.lock().unwrap().extend(more),
+                Ok(outcome) => played.lock().unwrap().push(outcome),
                 Err(breach) => failures.lock().unwrap().push((seed, history, breach)),
             }
         }
@@ -72,10 +74,12 @@ fn play_all(seeds: Range<u64>) {
     if let Some((seed, history, breach)) = failures.into_inner().unwrap().first() {
         panic!("{}", describe_failure(*seed, history, breach));
     }
-    let statuses = statuses.into_inner().unwrap();
+    let (statuses, settled): (Vec<_>, Vec<_>) = played.into_inner().unwrap().into_iter().unzip();
+    let (statuses, settled) = (statuses.concat(), settled.iter().sum::<usize>());
     let [done, signalled] = [Some(0), None].map(|status| statuses.iter().filter(|has| **has == status).count());
     println!("{count} histories, with {} commands: {done} succeeded, and {signalled} were signalled", statuses.len());
-    assert!(done > statuses.len() / 4);
+    println!("{settled} of them ended with no difference");
+    assert!(done > statuses.len() / 4 && settled > count / 4);
 }
 
 #[test]

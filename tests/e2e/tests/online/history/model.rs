@@ -9,12 +9,20 @@ pub const ROOT: &str = "scsi0";
 pub const KEPT: &str = "virtio1";
 pub const WIPED: &str = "virtio2";
 pub const ADDED: &str = "virtio3";
+pub const TAG: &str = "blue";
 
 /// One of the VMs. The stack `default` has only `a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub stack: &'static str,
     pub name: &'static str,
+}
+
+impl Id {
+    /// The names that it goes by, before and after a renaming.
+    pub fn names(self) -> [String; 2] {
+        [self.name.into(), format!("{}-renamed", self.name)]
+    }
 }
 
 pub const IDS: [Id; 3] = [
@@ -35,6 +43,13 @@ pub struct Wanted {
     pub kept_gib: u32,
     pub wipes: bool,
     pub has_added_disk: bool,
+    pub node: &'static str,
+    pub kept_storage: &'static str,
+    pub vlan: u16,
+    pub has_tag: bool,
+    pub runs: bool,
+    /// Whether it goes by its other name.
+    pub is_renamed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +60,14 @@ pub enum Edit {
     Memory,
     GrowKept,
     Wipes,
-    AddDisk,
+    /// Adds a disk, or drops it again.
+    AddedDisk,
+    Node,
+    KeptStorage,
+    Vlan,
+    Tag,
+    Power,
+    Name,
     /// Takes the VM out of its file, or puts it back.
     Listed,
 }
@@ -61,6 +83,12 @@ impl Wanted {
             kept_gib: 40,
             wipes: true,
             has_added_disk: false,
+            node: "pve1",
+            kept_storage: "local-lvm",
+            vlan: 10,
+            has_tag: true,
+            runs: true,
+            is_renamed: false,
         }
     }
 
@@ -72,7 +100,15 @@ impl Wanted {
             Edit::Memory => self.memory_mib += 512,
             Edit::GrowKept => self.kept_gib += 10,
             Edit::Wipes => self.wipes = !self.wipes,
-            Edit::AddDisk => self.has_added_disk = true,
+            Edit::AddedDisk => self.has_added_disk = !self.has_added_disk,
+            Edit::Node => self.node = if self.node == "pve1" { "pve2" } else { "pve1" },
+            Edit::KeptStorage => {
+                self.kept_storage = if self.kept_storage == "Storage" { "local-lvm" } else { "Storage" }
+            }
+            Edit::Vlan => self.vlan += 1,
+            Edit::Tag => self.has_tag = !self.has_tag,
+            Edit::Power => self.runs = !self.runs,
+            Edit::Name => self.is_renamed = !self.is_renamed,
             Edit::Listed => self.is_listed = !self.is_listed,
         }
     }
@@ -86,16 +122,26 @@ impl Wanted {
         [(KEPT, self.kept_gib), (WIPED, 8)].into_iter().chain(self.has_added_disk.then_some((ADDED, 16))).collect()
     }
 
+    /// The name that it has now, and the other one.
+    pub fn names(&self, id: Id) -> [String; 2] {
+        let [first, second] = id.names();
+        if self.is_renamed { [second, first] } else { [first, second] }
+    }
+
     /// Without its stack, which comes from a variable.
-    pub fn record(&self, name: &str) -> Value {
+    pub fn record(&self, id: Id) -> Value {
+        let [name, other_name] = self.names(id);
         let disk = |(slot, gib): (&str, u32)| {
             let wipes = slot == WIPED && self.wipes;
-            json!({"interface": slot, "storage": "local-lvm", "size_gib": gib, "wipe_on_replace": wipes})
+            let storage = if slot == KEPT { self.kept_storage } else { "local-lvm" };
+            json!({"interface": slot, "storage": storage, "size_gib": gib, "wipe_on_replace": wipes})
         };
         json!({
-            "name": name, "node": "pve1", "template": self.template, "memory_mib": self.memory_mib,
+            "name": name, "renamed_from": other_name, "node": self.node, "template": self.template,
+            "memory_mib": self.memory_mib, "tags": Vec::from_iter(self.has_tag.then_some(TAG)),
+            "power": if self.runs { "running" } else { "stopped" },
             "disks": self.disks().into_iter().map(disk).collect::<Vec<_>>(),
-            "nics": [{"bridge": "vmbr0", "address": self.address(), "gateway": "10.0.0.254"}],
+            "nics": [{"bridge": "vmbr0", "vlan": self.vlan, "address": self.address(), "gateway": "10.0.0.254"}],
             "cloud_init": {"user": self.user},
         })
     }

@@ -7,7 +7,7 @@ use pvepipe_e2e::{Ending, Signal};
 use serde_json::Value;
 
 use super::by_hand::STRANGER;
-use super::model::{IDS, Id, ROOT, WIPED, Wanted};
+use super::model::{ADDED, IDS, Id, KEPT, ROOT, TAG, WIPED, Wanted};
 use super::steps::{Command, Mishap, Verb};
 
 /// The rule that was broken, and how.
@@ -23,8 +23,10 @@ fn mark(vm: &Vm) -> &str {
 }
 
 /// The VM that has this stack and name in a mark of its own. A copy has another's.
-pub fn find(snapshot: &Snapshot, Id { stack, name }: Id) -> Option<u32> {
-    let is_it = |vmid: &u32| mark(&snapshot.vms[vmid]).contains(&format!("stack={stack} name={name} vmid={vmid} "));
+pub fn find(snapshot: &Snapshot, id: Id) -> Option<u32> {
+    let is_marked =
+        |vmid, name| mark(&snapshot.vms[&vmid]).contains(&format!("stack={} name={name} vmid={vmid} ", id.stack));
+    let is_it = |vmid: &u32| id.names().into_iter().any(|name| is_marked(*vmid, name));
     snapshot.vms.keys().copied().find(is_it)
 }
 
@@ -61,6 +63,7 @@ impl Evidence<'_> {
         let is_meant = |id: &Id| {
             let has_both = *mishap == Some(Mishap::BothStacks);
             match (has_target, verb) {
+                (false, Verb::Prune) if id.stack == about.stack => true,
                 (false, _) => self.wanted[id].is_listed && (has_both || id.stack == about.stack),
                 (true, Verb::Apply) if has_both => id.name == about.name && self.wanted[id].is_listed,
                 (true, _) => id == about,
@@ -87,9 +90,14 @@ impl Evidence<'_> {
             let lost = |why: &str| format!("{} ({text}) is gone, though {why}", volume.volid);
             require(self.confirmation().contains(&volume.volid), || lost("the confirmation did not name it"))?;
             require(self.before.disk(STRANGER, "virtio1") != Some(volume), || lost("a stranger has it attached"))?;
-            let wipes = self.id_of(volume.vmid).is_some_and(|id| self.wanted[&id].wipes);
-            let is_renewable = text.starts_with(ROOT) || (text.starts_with(WIPED) && wipes);
-            require(self.command.verb == Verb::Destroy || is_renewable, || lost("it is no disk that replace renews"))?;
+            let wanted = self.id_of(volume.vmid).map(|id| &self.wanted[&id]);
+            let may_go = wanted.is_some_and(|wanted| match self.command.verb {
+                Verb::Destroy => true,
+                Verb::Prune => !wanted.is_listed || (text.starts_with(ADDED) && !wanted.has_added_disk),
+                Verb::Replace => text.starts_with(ROOT) || (text.starts_with(WIPED) && wanted.wipes),
+                Verb::Apply | Verb::Restart | Verb::Sync => false,
+            });
+            require(may_go, || lost("it is no disk that this verb takes"))?;
         }
         Ok(())
     }
@@ -113,7 +121,7 @@ impl Evidence<'_> {
                 .vms
                 .get(&vmid)
                 .is_some_and(|vm| ["roll=", "holder="].iter().any(|field| mark(vm).contains(field)))
-                && matches!(self.command.verb, Verb::Replace | Verb::Restart)
+                && self.command.verb.rolls()
                 && self.events.iter().all(|event| event.vmid != vmid);
             require(self.meant().contains(&id) || is_clearing, || stray("the user did not mean that VM"))?;
         }
@@ -159,7 +167,13 @@ impl Evidence<'_> {
         }
         let records = self.ending.run.records();
         for id in self.meant() {
-            let record = records.iter().find(|record| record["name"] == id.name && record["stack"] == id.stack);
+            if self.command.verb == Verb::Prune {
+                let is_to_stay = self.wanted[&id].is_listed && find(self.before, id).is_some();
+                require(find(self.after, id).is_some() == is_to_stay, || format!("{id:?} is wrongly there, or gone"))?;
+                continue;
+            }
+            let is_named = |record: &Value| id.names().iter().any(|name| record["name"] == *name);
+            let record = records.iter().find(|record| is_named(record) && record["stack"] == id.stack);
             let status = &record.ok_or_else(|| format!("{id:?} is not in the report"))?["status"];
             self.report_on(id, status).map_err(|what| format!("{id:?} {what}: {status}"))?;
         }
@@ -181,9 +195,16 @@ impl Evidence<'_> {
         let was_started = self.events.iter().any(|event| event.vmid == vmid && event.power == Power::Start);
         let says_so = did("start") || did("replace") || did("restart");
         require(says_so || !was_started, || "was started unreported".into())?;
-        require(!says_so || vm.running, || "is not running".into())?;
+        let wanted = &self.wanted[&id];
+        require(!says_so || vm.running || !wanted.runs, || "is not running".into())?;
+        if self.command.verb == Verb::Sync
+            && mark(vm).contains("phase=done")
+            && !has("notes", "code", "unfinished_roll")
+        {
+            self.synced(vmid, wanted)?;
+        }
         if self.command.verb != Verb::Apply {
-            let is_through = !mark(vm).contains(&format!("roll={:?}", self.command.verb).to_lowercase());
+            let is_through = !mark(vm).contains(&format!("roll={}", self.command.verb.word()));
             return require(is_through, || "is still in its roll".into());
         }
         require(did("create") == was.is_none(), || "is wrongly reported".into())?;
@@ -191,7 +212,6 @@ impl Evidence<'_> {
         if has("notes", "code", "unfinished_roll") {
             return Ok(());
         }
-        let wanted = &self.wanted[&id];
         let memory = vm.pending.get("memory").and_then(Option::as_ref).unwrap_or(&vm.config["memory"]);
         require(*memory == wanted.memory_mib.to_string(), || "lacks its memory".into())?;
         for (slot, gib) in wanted.disks().into_iter().filter(|(slot, _)| !has("notes", "setting", slot)) {
@@ -207,6 +227,18 @@ impl Evidence<'_> {
             require(!stands_in, || format!("got a blank {slot}, though its volume is there"))?;
         }
         Ok(())
+    }
+
+    fn synced(&self, vmid: u32, wanted: &Wanted) -> Finding {
+        let (was, vm) = (&self.before.vms[&vmid], &self.after.vms[&vmid]);
+        let card = &vm.config["net0"];
+        require(vm.node == wanted.node && vm.running == wanted.runs, || "is not where and as it should be".into())?;
+        require(!was.running || vm.boots == was.boots, || "was restarted".into())?;
+        require(card.contains(&format!("tag={}", wanted.vlan)), || "is in another VLAN".into())?;
+        require(card.split(',').next() == was.config["net0"].split(',').next(), || "has another MAC".into())?;
+        require(wanted.has_tag || !vm.config["tags"].contains(TAG), || "still has its tag".into())?;
+        let is_moved = self.after.disk(vmid, KEPT).is_none_or(|volume| volume.storage == wanted.kept_storage);
+        require(is_moved, || format!("has {KEPT} on another storage"))
     }
 
     /// After SIGKILL, they can only be ended once it has exited.

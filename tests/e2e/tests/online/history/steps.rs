@@ -10,6 +10,8 @@ pub enum Step {
     Command(Command),
     Edit(Id, Edit),
     ByHand(Id, Handiwork),
+    /// Runs `status` on this VM's stack, and then the verbs that it names, until it names no more.
+    Settle(Id),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +28,19 @@ pub enum Verb {
     Apply,
     Replace,
     Restart,
+    Sync,
+    Prune,
     Destroy,
+}
+
+impl Verb {
+    pub fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn rolls(self) -> bool {
+        matches!(self, Self::Replace | Self::Restart | Self::Sync)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,9 +103,10 @@ pub fn history(seed: u64, length: usize) -> Vec<Step> {
     while steps.len() < length {
         let id = if rng.u8(..4) == 0 { pick(rng, &IDS) } else { favourite };
         let is_last = steps.len() + 1 == length;
-        steps.push(match rng.u8(..10) {
-            0..=2 if !is_last => Step::Edit(id, edit(rng)),
-            3..=5 if !is_last => Step::ByHand(id, handiwork(rng)),
+        steps.push(match rng.u8(..12) {
+            _ if is_last => Step::Settle(favourite),
+            0..=3 => Step::Edit(id, edit(rng)),
+            4..=6 => Step::ByHand(id, handiwork(rng)),
             _ => Step::Command(command(rng, id)),
         });
     }
@@ -99,12 +114,13 @@ pub fn history(seed: u64, length: usize) -> Vec<Step> {
 }
 
 fn command(rng: &mut Rng, about: Id) -> Command {
-    use Verb::{Apply, Destroy, Replace, Restart};
-    let verb = pick(rng, &[Apply, Apply, Apply, Replace, Replace, Replace, Replace, Restart, Destroy, Destroy]);
+    use Verb::{Apply, Destroy, Prune, Replace, Restart, Sync};
+    let often = [Apply, Replace, Sync].repeat(3);
+    let verb = pick(rng, &[&often[..], &[Restart, Prune, Prune, Destroy]].concat());
     let slips = [Mishap::EmptyVariables, Mishap::MisspeltVariable, Mishap::BothStacks, Mishap::PlansRecords];
     let mishap = match rng.u8(..10) {
         0..=1 => Some(signal(rng)),
-        2..=3 if matches!(verb, Replace | Restart) => Some(Mishap::HookFails(pick(rng, &["before", "after", "after"]))),
+        2..=3 if verb.rolls() => Some(Mishap::HookFails(pick(rng, &["before", "after", "after"]))),
         4 => Some(pick(rng, &slips)),
         _ => None,
     };
@@ -118,8 +134,9 @@ fn signal(rng: &mut Rng) -> Mishap {
 
 fn edit(rng: &mut Rng) -> Edit {
     let (user, host) = (pick(rng, &[None, Some("ops"), Some("Ops"), Some("dev")]), rng.u8(1..=4));
-    let others = [Edit::Template, Edit::Memory, Edit::GrowKept, Edit::Wipes, Edit::AddDisk, Edit::Listed];
-    pick(rng, &[&[Edit::User(user), Edit::Host(host)][..], &others].concat())
+    let others = [Edit::Template, Edit::Memory, Edit::GrowKept, Edit::Wipes, Edit::AddedDisk, Edit::Listed];
+    let for_sync = [Edit::Node, Edit::KeptStorage, Edit::AddedDisk, Edit::Vlan, Edit::Tag, Edit::Power, Edit::Name];
+    pick(rng, &[&[Edit::User(user), Edit::Host(host)][..], &others, &for_sync].concat())
 }
 
 fn handiwork(rng: &mut Rng) -> Handiwork {

@@ -3,20 +3,25 @@
 use std::collections::BTreeMap;
 
 use pve_sim::{Content, Fault, Snapshot};
-use pvepipe_e2e::{Ending, Lab};
+use pvepipe_e2e::{Ending, Lab, Run};
 use serde_json::{Value, json};
 
 use super::by_hand::{Hands, STRANGER};
 use super::model::{IDS, Id, Wanted};
 use super::rules::{Evidence, Verdict, find};
+use super::settling;
 use super::steps::{Command, Mishap, Step, Verb};
 use crate::fixtures::{add_template, with};
 
 pub struct World {
-    lab: Lab,
+    pub lab: Lab,
     wanted: BTreeMap<Id, Wanted>,
     volumes_filled: usize,
     pub statuses: Vec<Option<i32>>,
+    /// How often `status` has exited 0.
+    pub times_settled: usize,
+    /// The last command's stderr.
+    pub last_said: String,
 }
 
 impl World {
@@ -28,7 +33,7 @@ impl World {
         add_template(&lab, "pve1", 9100, json!({}));
         lab.add_vm("pve1", STRANGER, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
         let wanted = IDS.into_iter().zip(1..).map(|(id, host)| (id, Wanted::new(host))).collect();
-        Self { lab, wanted, volumes_filled: 0, statuses: Vec::new() }
+        Self { lab, wanted, volumes_filled: 0, statuses: Vec::new(), times_settled: 0, last_said: String::new() }
     }
 
     pub fn take(&mut self, step: &Step) -> Verdict {
@@ -39,6 +44,7 @@ impl World {
                 find(&before, *id).and_then(|vmid| Hands { lab: &self.lab, before: &before, vmid }.work(*handiwork));
             }
             Step::Command(command) => self.run(command, &before)?,
+            Step::Settle(id) => settling::settle(self, *id)?,
         }
         self.fill_volumes();
         Ok(())
@@ -61,7 +67,8 @@ impl World {
     }
 
     fn run(&mut self, command: &Command, before: &Snapshot) -> Verdict {
-        let line = self.prepare(command);
+        self.write_files(command.about, command.mishap);
+        let line = self.line(command);
         self.lab.take_writes();
         self.lab.clear_events();
         let ending: Ending = match command.mishap {
@@ -75,19 +82,26 @@ impl World {
         };
         let (writes, events) = (self.lab.take_writes(), self.lab.events());
         self.statuses.push(ending.run.status);
+        self.last_said.clone_from(&ending.run.stderr);
         let after = &self.lab.snapshot();
         let evidence = Evidence { command, wanted: &self.wanted, before, after, writes, events, ending: &ending };
         evidence.judge().map_err(|(rule, what)| (rule, format!("{what}\n$ {line}\n{}", ending.run.stderr)))
     }
 
-    /// Writes the files that the command reads, and gives its line.
-    fn prepare(&self, Command { verb, about, has_target, mishap }: &Command) -> String {
+    /// Runs `status` on this VM's stack.
+    pub fn status(&self, about: Id) -> Run {
+        self.write_files(about, None);
+        self.lab.sh("pvepipe vms status -var-file stack.tfvars vms.json")
+    }
+
+    /// Writes the files that a command reads.
+    fn write_files(&self, about: Id, mishap: Option<Mishap>) {
         let listed = self.wanted.iter().filter(|(_, wanted)| wanted.is_listed);
         let record = |(id, wanted): (&Id, &Wanted)| match mishap {
-            Some(Mishap::BothStacks) => Some(with(wanted.record(id.name), json!({"stack": id.stack}))),
+            Some(Mishap::BothStacks) => Some(with(wanted.record(*id), json!({"stack": id.stack}))),
             _ if id.stack != about.stack => None,
-            Some(Mishap::PlansRecords) => Some(with(wanted.record(id.name), json!({"status": {"dry_run": true}}))),
-            _ => Some(wanted.record(id.name)),
+            Some(Mishap::PlansRecords) => Some(with(wanted.record(*id), json!({"status": {"dry_run": true}}))),
+            _ => Some(wanted.record(*id)),
         };
         self.lab.write("vms.json", Value::from_iter(listed.filter_map(record)).to_string());
         let variables = match mishap {
@@ -96,15 +110,20 @@ impl World {
             _ => format!("stack = \"{}\"", about.stack),
         };
         self.lab.write("stack.tfvars", variables);
-        let verb = match verb {
-            Verb::Apply => "apply",
-            Verb::Replace => "replace -auto-approve -health true",
-            Verb::Restart => "restart -auto-approve -health true",
-            Verb::Destroy => "destroy -auto-approve",
-        };
-        let mut line = format!("pvepipe vms {verb} -var-file stack.tfvars vms.json");
+    }
+
+    fn line(&self, Command { verb, about, has_target, mishap }: &Command) -> String {
+        let mut line = format!("pvepipe vms {} -var-file stack.tfvars vms.json", verb.word());
+        if *verb != Verb::Apply {
+            line += " -auto-approve";
+        }
+        if verb.rolls() {
+            line += " -health true";
+        }
         if *has_target {
-            line += &format!(" -target {}", about.name);
+            line += &format!(" -target {}", self.wanted[about].names(*about)[0]);
+        } else if *verb == Verb::Prune {
+            line += &format!(" -whole-stack {}", about.stack);
         }
         if let Some(Mishap::HookFails(hook)) = mishap {
             line += &format!(" -{hook} false");

@@ -1,0 +1,65 @@
+//! The scenarios of the verbs for VMs that exist.
+
+use pve_sim::Grant;
+use pvepipe_e2e::{KEY, Lab};
+use serde_json::{Value, json};
+
+use crate::fixtures::{OTHER_KEY, add_guest_with, db, edited, user_data, web, with};
+
+/// Each has a name, a script that prepares the cluster, and the command to disturb.
+pub fn scenarios() -> Vec<(&'static str, String, String)> {
+    let vms = |line: &str| format!("PROXMOX_VE_API_TOKEN=$(cat token) pvepipe vms {line}");
+    let all = |lines: &[&str]| lines.iter().map(|line| vms(line)).collect::<Vec<_>>().join(" && ");
+    let sync = |file| format!("sync -auto-approve -health true {file}");
+    let (apply, snapshot) = ("apply native.json", "snapshot before native.json");
+    vec![
+        ("native sync", all(&[apply]), vms(&sync("native-moved.json"))),
+        ("iso sync", all(&["apply iso.json"]), vms(&sync("iso-moved.json"))),
+        ("keys sync", all(&[apply]), format!("{} && ! grep -F '{KEY}' guest/.ssh/*", vms(&sync("rekeyed.json")))),
+        (
+            "vms prune",
+            all(&["apply native.json other.json", &sync("native-moved.json")]),
+            vms("prune -auto-approve -whole-stack default native-moved.json"),
+        ),
+        ("vms snapshot", all(&[apply]), vms(snapshot)),
+        (
+            "vms rollback",
+            all(&[apply, snapshot, "apply tagged.json"]),
+            vms("rollback -auto-approve before native.json"),
+        ),
+        ("saved plan", all(&[apply]), all(&["plan -out saved tagged.json other.json", "apply -plan saved"])),
+        ("ha apply", "true".into(), vms("apply ha.json")),
+    ]
+}
+
+/// Every kind of change that `sync` makes through the API.
+fn moved(record: &Value) -> Value {
+    let disks = json!([{"interface": "virtio1", "storage": "Storage", "size_gib": 40}]);
+    let changes = json!({"name": "store", "renamed_from": "db", "node": "pve2", "tags": [], "disks": disks});
+    edited(with(record.clone(), changes), "/nics/0/vlan", json!(20))
+}
+
+/// Adds the files that the scenarios read.
+pub fn furnish(lab: &Lab) {
+    let card = json!({"vlan": 10, "address": "10.0.0.5/24", "gateway": "10.0.0.1"});
+    let native = db(json!({"tags": ["old"], "nics": [card], "cloud_init": {"user": "ops", "ssh_keys": [KEY]}}));
+    let iso = with(native.clone(), user_data("nginx"));
+    let under_ha =
+        |name, node| web(json!({"name": name, "node": node, "spread": "web", "ha": true, "clone": {"storage": "nfs"}}));
+    let files = [
+        ("native-moved", moved(&native)),
+        ("iso-moved", moved(&iso)),
+        ("rekeyed", edited(native.clone(), "/cloud_init/ssh_keys", json!([OTHER_KEY]))),
+        ("tagged", edited(native.clone(), "/tags", json!(["old", "new"]))),
+        ("other", web(user_data("git"))),
+        ("ha", json!([under_ha("web1", "pve1"), under_ha("web2", "pve2")])),
+        ("native", native),
+        ("iso", iso),
+    ];
+    for (name, records) in files {
+        lab.write(&format!("{name}.json"), records.to_string());
+    }
+    add_guest_with(lab, &format!("{KEY}\n"));
+    let further = Grant::new("/", &["VM.Snapshot", "VM.Snapshot.Rollback", "Sys.Audit", "Sys.Console"]);
+    lab.write("token", lab.add_token([lab.least_privileges(), vec![further]].concat()));
+}

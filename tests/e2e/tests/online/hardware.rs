@@ -1,0 +1,47 @@
+//! UEFI, a TPM, and devices of the host.
+
+use pve_sim::{Mapping, MappingKind};
+use pvepipe_e2e::Lab;
+use serde_json::json;
+
+use crate::fixtures::{imported, lab_after, vms, web, with};
+
+#[test]
+fn uefi_and_a_tpm_get_their_disks_once() {
+    let firmware = json!({"firmware": "uefi", "tpm": true});
+    for record in [web(firmware.clone()), imported(firmware)] {
+        let (lab, name) = (lab_after(&record), record["name"].as_str().unwrap());
+        let config = lab.config(name);
+        assert!(config["bios"] == "ovmf" && config["efidisk0"].contains("efitype=4m"), "{config:#?}");
+        assert!(config["tpmstate0"].contains("version=v2.0"), "{config:#?}");
+        lab.without_writes(|| vms(&lab, "apply", &record).ok());
+        vms(&lab, "status", &record).ok();
+        vms(&lab, &format!("replace -auto-approve -health true -target {name}"), &record).ok();
+        vms(&lab, "status", &record).ok();
+    }
+}
+
+#[test]
+fn other_firmware_waits_for_a_restart() {
+    let lab = lab_after(&web(json!({})));
+    let uefi = web(json!({"firmware": "uefi"}));
+    vms(&lab, "apply", &uefi).ok();
+    assert_eq!(vms(&lab, "status", &uefi).exits(2).note("bios")["verb"], "restart");
+    vms(&lab, "restart -auto-approve -health true", &uefi).ok();
+    vms(&lab, "status", &uefi).ok();
+}
+
+#[test]
+fn a_device_comes_by_a_mapping_that_its_node_has() {
+    let lab = Lab::default();
+    for (kind, id) in [(MappingKind::Pci, "gpu"), (MappingKind::Usb, "stick")] {
+        let nodes = vec!["pve1".into()];
+        lab.add_mapping(Mapping { kind, id: id.into(), nodes, changed_on: Vec::new(), live_migration: false });
+    }
+    let record = web(json!({"pci": [{"mapping": "gpu"}], "usb": [{"mapping": "stick"}]}));
+    lab.without_writes(|| vms(&lab, "apply", &with(record.clone(), json!({"node": "pve2"}))).fails("no_such_mapping"));
+    vms(&lab, "apply", &record).ok();
+    let config = lab.config("web1");
+    assert_eq!([&config["hostpci0"], &config["usb0"]], ["mapping=gpu", "mapping=stick"]);
+    vms(&lab, "status", &record).ok();
+}

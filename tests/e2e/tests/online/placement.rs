@@ -1,0 +1,101 @@
+//! Lists of nodes, `spread` and HA, and the inventory of a fleet.
+
+use std::collections::BTreeMap;
+
+use pve_sim::Version;
+use pvepipe_e2e::{KEY, Lab};
+use serde_json::{Value, json};
+
+use crate::fixtures::{add_nfs, edited, lab_after, vms, web};
+
+const FLEET: &str = r#""$EXAMPLES/vms/fleet.yaml""#;
+
+#[test]
+fn the_example_fleet_comes_up_evenly_and_ansible_reads_it() {
+    let lab = Lab::default();
+    lab.sh(&format!("mkdir .ssh; echo '{KEY}' >.ssh/id_ed25519.pub")).ok();
+    let nodes = |verb| -> Vec<_> {
+        let records = lab.sh(&format!("pvepipe vms {verb} {FLEET}")).ok().records();
+        records.iter().map(|record| record["status"]["node"].clone()).collect()
+    };
+    assert_eq!(nodes("plan"), nodes("apply"));
+
+    let mut counts = BTreeMap::new();
+    for vm in lab.snapshot().vms.into_values().filter(|vm| vm.running) {
+        let group = vm.config["name"].trim_end_matches(char::is_numeric).to_owned();
+        *counts.entry(group).or_insert(BTreeMap::new()).entry(vm.node).or_insert(0) += 1;
+    }
+    let on_each = |count| json!({"pve1": count, "pve2": count, "pve3": count});
+    assert_eq!(json!(counts), json!({"db": on_each(1), "web": on_each(4), "worker": on_each(5)}));
+    lab.sh(&format!("pvepipe vms status {FLEET}")).ok();
+
+    let read = lab.sh(r#"LC_ALL=C.UTF-8 ansible-inventory -i "$(command -v pve-inventory)" --list"#).ok();
+    let inventory: Value = serde_json::from_str(&read.stdout).unwrap();
+    let sizes = ["stack_shop", "tag_web", "node_pve2"].map(|group| inventory[group]["hosts"].as_array().unwrap().len());
+    assert_eq!((sizes, read.stderr.as_str()), ([30, 12, 10], ""));
+    let host = &inventory["_meta"]["hostvars"]["db1"];
+    assert_eq!([&host["ansible_host"], &host["ansible_user"]], ["10.0.0.11", "ops"]);
+}
+
+#[test]
+fn a_vm_on_any_listed_node_is_where_it_should_be() {
+    let lab = lab_after(&web(json!({})));
+    vms(&lab, "status", &web(json!({"node": ["pve2", "pve1"]}))).ok();
+    vms(&lab, "sync -auto-approve", &web(json!({"node": ["pve2", "pve3"]}))).ok();
+    assert_eq!(lab.vm("web1").1.node, "pve2");
+}
+
+#[test]
+fn a_slip_in_a_list_of_nodes_is_refused() {
+    let lab = Lab::default();
+    lab.without_writes(|| lab.apply(&web(json!({"node": ["pve1", "pev2"]}))).fails("no_such_node"));
+}
+
+fn pair_under_ha() -> Value {
+    let one = |name| {
+        web(json!({"name": name, "node": ["pve1", "pve2"], "spread": "web", "ha": true, "clone": {"storage": "nfs"}}))
+    };
+    json!([one("web1"), one("web2")])
+}
+
+#[test]
+fn ha_takes_the_vms_on_both_versions_and_keeps_a_group_apart_on_9() {
+    for version in [Version::V8, Version::V9] {
+        let lab = Lab::with(|options| {
+            options.version = version;
+            add_nfs(&mut options.cluster);
+        });
+        vms(&lab, "apply", &pair_under_ha()).ok();
+        lab.settle();
+        assert!(["web1", "web2"].iter().all(|name| lab.vm(name).1.ha_request.as_deref() == Some("started")));
+        if version == Version::V9 {
+            let rules = lab.admin("GET", "/cluster/ha/rules", Value::Null).unwrap();
+            assert_eq!(rules[0]["affinity"], "negative");
+            assert!(rules[0]["resources"].as_str().unwrap().contains(&format!("vm:{}", lab.vm("web2").0)));
+        }
+        lab.without_writes(|| vms(&lab, "apply", &pair_under_ha()).ok());
+        vms(&lab, "destroy -auto-approve", &pair_under_ha()).ok();
+        assert_eq!(lab.admin("GET", "/cluster/ha/resources", Value::Null).unwrap(), json!([]));
+    }
+}
+
+#[test]
+fn a_vm_stays_where_ha_put_it_and_leaves_ha_by_sync() {
+    let lab = lab_after(&pair_under_ha());
+    lab.ha_relocate(lab.vm("web1").0, "pve3");
+    lab.settle();
+    lab.without_writes(|| vms(&lab, "sync -auto-approve", &pair_under_ha()).ok());
+    let without = edited(pair_under_ha(), "/1/ha", json!(false));
+    assert_eq!(vms(&lab, "status", &without).exits(2).note("ha")["verb"], "sync");
+    vms(&lab, "sync -auto-approve", &without).ok();
+    assert!(!lab.vm("web2").1.ha);
+    vms(&lab, "status", &without).ok();
+}
+
+#[test]
+fn ha_is_refused_for_a_local_disk_and_its_privilege_goes_only_to_those_who_use_it() {
+    let lab = Lab::default();
+    lab.without_writes(|| vms(&lab, "apply", &web(json!({"ha": true}))).fails("not_shared"));
+    let role = |record| lab.pipe(&record, "pvepipe vms role").ok().stdout;
+    assert!(role(web(json!({"ha": true}))).contains("Sys.Console") && !role(web(json!({}))).contains("Sys.Console"));
+}

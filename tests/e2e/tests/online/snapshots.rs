@@ -1,0 +1,89 @@
+//! Snapshots, and what they mean for the other verbs.
+
+use pve_sim::{Content, Power};
+use pvepipe_e2e::Lab;
+use serde_json::{Value, json};
+
+use crate::fixtures::{db, edited, lab_after, lab_with, vms, web};
+
+fn lab_with_a_snapshot() -> (Lab, Value) {
+    let (lab, record) = (lab_with(&db(json!({}))), db(json!({})));
+    vms(&lab, "snapshot before", &record).ok();
+    (lab, record)
+}
+
+#[test]
+fn one_is_taken_listed_and_deleted() {
+    let (lab, record) = lab_with_a_snapshot();
+    lab.without_writes(|| {
+        vms(&lab, "snapshot before", &record).ok().notes_that("snapshot", "exists already");
+        assert_eq!(vms(&lab, "snapshot -list", &record).ok().records()[0]["status"]["snapshots"][0]["name"], "before");
+        vms(&lab, "snapshot current", &record).says("no snapshot name");
+        vms(&lab, "status", &record).ok();
+    });
+    vms(&lab, "snapshot -delete before", &record).ok();
+    assert!(lab.vm("db").1.snapshots.is_empty());
+}
+
+#[test]
+fn a_rollback_brings_back_the_contents_and_the_mark_that_goes_with_them() {
+    let (lab, record) = lab_with_a_snapshot();
+    let volume = || lab.snapshot().disk(lab.vm("db").0, "virtio1").unwrap().clone();
+    lab.set_content("pve1", &volume().volid, Content::Data("later".into()));
+    let tagged = edited(record.clone(), "/tags", json!(["later"]));
+    lab.apply(&tagged).ok();
+    vms(&lab, "rollback -auto-approve before", &record).ok().says("losing all that was written since");
+    assert_eq!((volume().content, lab.vm("db").1.running), (Content::Data("virtio1".into()), true));
+    vms(&lab, "status", &record).ok();
+    vms(&lab, "status", &tagged).exits(2);
+}
+
+#[test]
+fn a_group_goes_back_together_or_not_at_all() {
+    let pair = json!([web(json!({})), web(json!({"name": "web2"}))]);
+    let lab = lab_after(&pair);
+    vms(&lab, "snapshot -target web1 before", &pair).ok();
+    lab.without_writes(|| vms(&lab, "rollback -auto-approve before", &pair).exits(1).says("[no_such_snapshot]"));
+    vms(&lab, "snapshot before", &pair).ok();
+    lab.clear_events();
+    vms(&lab, "rollback -auto-approve before", &pair).ok();
+    let order: Vec<_> = lab.events().iter().map(|event| event.power).collect();
+    assert_eq!(order, [Power::Stop, Power::Stop, Power::Start, Power::Start]);
+}
+
+#[test]
+fn sync_and_prune_say_what_a_snapshot_blocks() {
+    let (lab, record) = lab_with_a_snapshot();
+    let moved = edited(record.clone(), "/node", json!("pve2"));
+    lab.without_writes(|| vms(&lab, "sync -auto-approve", &moved).exits(1).says("snapshot -delete before"));
+    let fewer = edited(record.clone(), "/disks", json!([record["disks"][0]]));
+    vms(&lab, "sync -auto-approve", &fewer).ok();
+    lab.without_writes(|| vms(&lab, "prune -auto-approve", &fewer).ok());
+}
+
+#[test]
+fn a_raw_file_is_refused() {
+    let raw = db(json!({"disks": [{"interface": "virtio1", "storage": "local", "size_gib": 1}]}));
+    let lab = Lab::with_cluster(|cluster| cluster.storages[0].content.push("images".into()));
+    lab.apply(&raw).ok();
+    lab.without_writes(|| vms(&lab, "snapshot before", &raw).fails("unsupported"));
+}
+
+#[test]
+fn a_disk_that_a_rollback_detaches_is_shown_and_not_replaced_by_a_blank_one() {
+    let (lab, mut record) = lab_with_a_snapshot();
+    record["disks"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"interface": "virtio3", "storage": "local-lvm", "size_gib": 1}));
+    lab.apply(&record).ok();
+    vms(&lab, "rollback -auto-approve before", &record).ok().says("virtio3  detach");
+    assert_eq!(lab.without_writes(|| lab.apply(&record).ok()).note("virtio3")["code"], "disk_astray");
+}
+
+#[test]
+fn without_the_privilege_no_vm_is_stopped() {
+    let (lab, _) = lab_with_a_snapshot();
+    lab.without_writes(|| lab.sh("pvepipe vms rollback -auto-approve before db.json").exits(1).says("[forbidden]"));
+    lab.sh("pvepipe vms snapshot db.json").exits(1).says("needs a snapshot's name");
+}
