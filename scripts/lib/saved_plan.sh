@@ -5,7 +5,7 @@ plan_flags=() planned_records=''
 
 # Saves the plan whose records are on stdin.
 save_plan() {
-  pve-report save --flow "${flow_dir##*/}" --variables <(variables) "${adopt[@]}" "${allow[@]}" -- "$plan_out" &&
+  pve-report save --flow "${flow_dir##*/}" --variables <(emit "$public_variables_json") "${adopt[@]}" "${allow[@]}" -- "$plan_out" &&
     say "saved the plan; to carry it out: pvepipe $flow apply -plan $(shell_words "$plan_out")"
 }
 
@@ -15,7 +15,7 @@ open_saved_plan() {
   defined preflight || die "the flow $flow has no saved plans"
   ((${#targets[@]} + ${#adopt[@]} + ${#allow[@]} + ${#operands[@]} == 0)) ||
     die "a saved plan has its own records, -target, -adopt and -allow" "give those to plan -out"
-  ((${#assignments[@]} == 0)) || say "warning: a saved plan has its own variables, so of -var and -var-file only the connection counts"
+  ((${#assignments[@]} == 0)) || say "warning: a saved plan has its own variables, so of -var and -var-file only secrets and the connection count"
   saved=$(pve-report load --flow "${flow_dir##*/}" -- "$saved_plan") || exit 1
   header=$(emit "$saved" | sed -n 1p) planned_records=$(emit "$saved" | sed 1d)
   [[ $(emit "$header" | jq .adopt) == false ]] || adopt=(--adopt)

@@ -37,7 +37,7 @@ guest_ssh_arguments() {
             // .status.address // ("\(.name): has no static address: give it one, or an ssh_endpoint\n" | halt_error(1))
             | endpoint) as $to
         | (select(.status.instance) | "-oHostKeyAlias=\(.status.first_name // .name | ascii_downcase).\(.status.instance).pvepipe"),
-            (.cloud_init.user // empty | "-l\(.)"),
+            (.cloud_init.user // .status.user // empty | "-l\(.)"),
             "-p\($to.port // 22)",
             "--", $to.host' <<<"$1"
 }

@@ -13,10 +13,14 @@ pub fn json(schema: &Schema, values: &Map<String, Value>) -> String {
     Value::Object(values).to_string()
 }
 
-/// `variables_json`, `var_NAME` for each simple value, and an `export` for each one that belongs in the environment.
+/// `variables_json`, the same without secrets as `public_variables_json`, `var_NAME` for each simple value, and an
+/// `export` for each one that belongs in the environment.
 pub fn shell(schema: &Schema, values: &Map<String, Value>) -> anyhow::Result<String> {
     let quote = |text: &str| shlex::try_quote(text).map(String::from);
     let mut lines = vec![format!("variables_json={}", quote(&json(schema, values))?)];
+    let mut public = values.clone();
+    public.retain(|name, _| schema.get(name).is_some_and(|variable| !variable.sensitive));
+    lines.push(format!("public_variables_json={}", quote(&json(schema, &public))?));
     for (name, variable) in &schema.variables {
         match (&variable.env, values.get(name).and_then(to_text)) {
             (Some(env), Some(text)) => lines.push(format!("export {env}={}", quote(&text)?)),

@@ -33,7 +33,7 @@ pub struct Variable {
     pub default: Option<Value>,
     #[serde(default)]
     pub description: String,
-    /// A secret: giving it with `-var` earns a warning.
+    /// A secret: giving it with `-var` earns a warning, and no saved plan has it.
     #[serde(default)]
     pub sensitive: bool,
     /// The value goes into this environment variable, and not into the JSON.

@@ -27,6 +27,9 @@ pub struct Status {
     /// The name that a renamed VM first booted with. Its host key stays filed under it.
     #[serde(skip_serializing_if = "is_default")]
     pub first_name: Option<String>,
+    /// The login user that the VM was given. `pve-vm locate` sets it, for a record that names none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: Option<String>,
     /// Set on a record that `pve-vm strays` has added, for something of ours that no record names.
     #[serde(skip_serializing_if = "is_default")]
     pub stray: Option<Stray>,

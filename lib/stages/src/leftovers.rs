@@ -20,7 +20,7 @@ pub fn remove_unused(executor: &Executor, record: &mut Record, vm: &mut Vm, mut 
     }
     for volume in volumes.iter().filter(|volume| !is_named(vm, volume)) {
         if vm.config.get("parent").is_some() {
-            record.status.add_note(Note::new("seed", format!("{volume} stays, as a snapshot of this VM may use it")));
+            record.status.add_note(Note::new("seed", format!("{volume} is left for prune, as a snapshot may use it")));
             continue;
         }
         remove_seed_if_allowed(executor, record, &vm.node, volume)?;

@@ -21,9 +21,7 @@ impl Stage for LocateStage {
 
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
         let vm = executor.cluster.locate(record)?;
-        if let Some(user) = own_mark(record, &vm)?.user.filter(|user| names::user(user).is_ok()) {
-            record.cloud_init.get_or_insert_default().user.get_or_insert(user);
-        }
+        record.status.user = own_mark(record, &vm)?.user.filter(|user| names::user(user).is_ok());
         if !record.says_where_to_reach() {
             record.status.address = executor.cluster.await_address(record, AGENT)?;
         }

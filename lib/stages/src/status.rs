@@ -153,6 +153,7 @@ fn is_a_failed_read(code: Code) -> bool {
 fn ask_rolls(record: &mut Record, vm: &Vm, mark: &Mark) {
     let [restart, replace] = [RollKind::Restart, RollKind::Replace].map(|kind| roll::reason(kind, record, vm, mark));
     record.status.add_notes(unsettled::pending_losses(record, vm, mark));
+    record.status.add_notes(unsettled::missing_root(record, vm, mark));
     let is_spoken_of =
         |key: &String| record.status.notes.iter().any(|note| note.verb.is_some() && note.setting == *key);
     let is_news = !has(record, Verb::Restart) && !vm.config.pending.keys().all(is_spoken_of);

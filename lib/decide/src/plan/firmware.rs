@@ -1,6 +1,6 @@
 //! The EFI disk and the TPM's state, which go on the root disk's storage.
 
-use pvepipe_record::{Code, Disk, Failure, Firmware, Record};
+use pvepipe_record::{Code, Disk, Failure, Firmware, Note, Record};
 
 use crate::model::Vm;
 
@@ -22,6 +22,12 @@ pub fn state_disks(record: &Record, vm: &Vm) -> Result<Vec<(String, String)>, Fa
         settings.push((key.to_owned(), line));
     }
     Ok(settings)
+}
+
+/// For a VM that has booted.
+pub fn advice(vm: &Vm) -> Option<Note> {
+    let is_changing = vm.config.pending.contains_key("bios");
+    is_changing.then(|| Note::new("bios", "a system that was installed under the other firmware may not boot"))
 }
 
 fn storage(record: &Record, vm: &Vm, key: &str) -> Result<String, Failure> {

@@ -27,6 +27,7 @@ pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     if awaits_first_boot {
         plan_name(record.name()?, vm, &mut mark, &mut step);
     } else {
+        step.notes.extend(firmware::advice(vm));
         step.differences.extend(rename::difference(record, vm, &mark));
         step.differences.extend(take_off::differences(record, vm, &mark));
     }

@@ -82,7 +82,14 @@ fn for_a_new_root(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Difference> {
         differences.push(difference);
     } else if differences.is_empty() {
         let reason = "the first-boot content has changed since the VM first booted";
-        differences.push(Difference::new("seed", reason, Remedy::Replace));
+        let mut difference = Difference::new("seed", reason, Remedy::Replace);
+        if mark.parts.is_empty() && mark.seed.is_some() {
+            difference = difference.hint(
+                "if only keys or the ref differ: put the old ones back, apply, and change them again; \
+                then sync or upgrade keeps the root disk",
+            );
+        }
+        differences.push(difference);
     }
     differences
 }

@@ -30,3 +30,10 @@ pub fn pending_losses(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Note> {
     };
     leaving.filter(|slot| mark.disk == Some(*slot) || record.asks_for(&Item::Disk(*slot))).map(note).collect()
 }
+
+/// `apply` leaves such a VM alone, as its owner took the disk out for a reason.
+pub fn missing_root(record: &Record, vm: &Vm, mark: &Mark) -> Option<Note> {
+    let slot = mark.disk.filter(|slot| vm.config.in_force(&slot.to_string()).is_none())?;
+    let note = Note::new(slot, "is empty, so the VM has no root disk").verb(Verb::Edit);
+    Some(note.hint(format!("attach it again in Proxmox; or, for a new one: replace -target {}", record.label())))
+}

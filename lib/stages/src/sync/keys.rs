@@ -4,7 +4,7 @@ use pvepipe_cluster::status;
 use pvepipe_decide::plan::sync::keys::{self, Rotation};
 use pvepipe_decide::plan::{drift, own_mark};
 use pvepipe_proxmox::Result;
-use pvepipe_record::{Failure, Note, Phase, Power, Record, Verb};
+use pvepipe_record::{Action, Failure, Note, Phase, Power, Record, Verb};
 
 use super::{identity, put_at_stake};
 use crate::execute::{Executor, RotateKeys};
@@ -31,7 +31,8 @@ impl Stage for KeysStage {
         if !record.status.dry_run && status::is_left_to_a_roll(record, vm) {
             return Ok(());
         }
-        if executor.cluster.power(vm)? == Power::Stopped {
+        // A dry run has only predicted the start.
+        if executor.cluster.power(vm)? == Power::Stopped && !record.status.has(Action::Start) {
             let note = Note::new("sshkeys", "cannot be changed while the VM is stopped").verb(Verb::Edit);
             record.status.add_note(note.hint("sync once with `power` set to running"));
             return Ok(());

@@ -2,7 +2,7 @@
 
 use pve_sim::{Mapping, MappingKind};
 use pvepipe_e2e::Lab;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures::{imported, lab_after, vms, web, with};
 
@@ -25,8 +25,8 @@ fn uefi_and_a_tpm_get_their_disks_once() {
 fn other_firmware_waits_for_a_restart() {
     let lab = lab_after(&web(json!({})));
     let uefi = web(json!({"firmware": "uefi"}));
-    vms(&lab, "apply", &uefi).ok();
-    assert_eq!(vms(&lab, "status", &uefi).exits(2).note("bios")["verb"], "restart");
+    vms(&lab, "apply", &uefi).ok().notes_that("bios", "may not boot");
+    vms(&lab, "status", &uefi).exits(2).says("restart: bios");
     vms(&lab, "restart -auto-approve -health true", &uefi).ok();
     vms(&lab, "status", &uefi).ok();
 }
@@ -44,4 +44,13 @@ fn a_device_comes_by_a_mapping_that_its_node_has() {
     let config = lab.config("web1");
     assert_eq!([&config["hostpci0"], &config["usb0"]], ["mapping=gpu", "mapping=stick"]);
     vms(&lab, "status", &record).ok();
+}
+
+#[test]
+fn a_k3s_node_takes_a_vlan_further_cards_and_devices_of_its_own() {
+    let own = r#"{k3s-dev-2={vlan=30, pci=["gpu"], extra_nics=[{bridge="vmbr1", address="10.30.0.2/24"}]}}"#;
+    let run = Lab::default().sh(&format!("pvepipe k3s records -var vlan=20 -var 'node_overrides={own}'")).ok();
+    let shown = |node: &Value| json!([node["nics"][0]["vlan"], node["nics"][1]["address"], node["pci"]]);
+    let [first, second] = [0, 1].map(|index| shown(&run.records()[index]));
+    assert_eq!([first, second], [json!([20, null, null]), json!([30, "10.30.0.2/24", ["gpu"]])]);
 }

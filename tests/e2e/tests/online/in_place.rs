@@ -38,7 +38,7 @@ fn what_would_take_something_away_is_a_note() {
         (web(data("local-lvm", 5)), "scsi1", "never shrunk"),
         (web(data("Storage", 10)), "scsi1", "sync"),
         (web(json!({"template": 9100})), "template", "something else"),
-        (web(json!({"nics": [{"mac": "BC:24:11:00:00:01"}]})), "net0", "live link"),
+        (web(json!({"nics": [{"mac": "BC:24:11:00:00:01"}]})), "net0", "keeps its MAC"),
         (web(json!({"vmid": 300})), "vmid", "keeps its VMID"),
         (image("https://images.example.lan/next.qcow2"), "image", "something else"),
         (image("https://images.example.lan/2027/base.qcow2"), "image", "new file name"),

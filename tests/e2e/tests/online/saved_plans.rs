@@ -75,3 +75,18 @@ fn each_flows_plan_needs_no_variables_and_holds_no_secret() {
         lab.sh(&format!("pvepipe {}", flow.line("status"))).ok();
     }
 }
+
+#[test]
+fn a_flows_own_secret_is_left_out_and_given_again() {
+    let lab = Lab::default();
+    let secret = json!({"type": "string", "sensitive": true});
+    lab.sh(&format!(
+        r#"cp -R "$EXAMPLES/flows/web" own; jq '.variables.password = {secret}' own/variables.json >both
+        mv both own/variables.json
+        TF_VAR_password=hunter2 pvepipe ./own plan -var-file own/example.tfvars -out saved"#
+    ))
+    .ok();
+    assert!(!lab.read("saved").contains("hunter2"));
+    lab.sh("pvepipe ./own apply -plan saved").exits(1).says("password");
+    lab.sh("TF_VAR_password=hunter2 pvepipe ./own apply -plan saved").ok();
+}

@@ -170,27 +170,25 @@ fn every_flow_has_no_difference_after_its_apply() {
 
 #[test]
 fn what_no_verb_settles_is_a_difference_too() {
-    let by_hand: [(fn(&Lab), _); 3] = [
-        (|lab| lab.set_paused(lab.vm("db").0, true), "qm resume"),
-        (|lab| drop(["/status/stop", "/template"].map(|call| lab.on_vm("POST", "db", call, Value::Null))), "template"),
-        (
-            |lab| {
-                drop(lab.admin(
-                    "PUT",
-                    &format!("/nodes/pve1/qemu/{}/config", lab.vm("db").0),
-                    json!({"delete": "scsi0"}),
-                ))
-            },
-            "--revert scsi0",
-        ),
-    ];
-    for (edit, advice) in by_hand {
+    let stop = ("POST", "/status/stop", Value::Null);
+    let detach_root = ("PUT", "/config", json!({"delete": "scsi0"}));
+    for (calls, advice) in [
+        (vec![stop.clone(), ("POST", "/template", Value::Null)], "made a template"),
+        (vec![detach_root.clone()], "--revert scsi0"),
+        (vec![stop, detach_root], "has no root disk"),
+    ] {
         let lab = lab_after(&record());
-        edit(&lab);
+        for (method, call, params) in calls {
+            // Proxmox refuses to unplug a boot disk, and then keeps the removal pending.
+            let _ = lab.admin(method, &format!("/nodes/pve1/qemu/{}{call}", lab.vm("db").0), params);
+        }
         assert!(verbs(&vms(&lab, "status", &record()).exits(2).says(advice)).contains("edit"));
     }
+    let lab = lab_after(&record());
     let without_keys = edited(record(), "/cloud_init/ssh_keys", json!([]));
-    vms(&lab_after(&record()), "status", &without_keys).exits(2).says("name a key that stays");
+    vms(&lab, "status", &without_keys).exits(2).says("name a key that stays");
+    lab.set_paused(lab.vm("db").0, true);
+    vms(&lab, "status", &record()).exits(2).says("qm resume");
 }
 
 #[test]

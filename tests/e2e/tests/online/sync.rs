@@ -5,8 +5,8 @@ use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    OTHER_KEY, add_guest_with, confirmed_after, db, edited, forget_in_mark, lab_after, lab_with, seed_text, user_data,
-    vms, web, with,
+    OTHER_KEY, add_guest_with, add_template, confirmed_after, db, edited, forget_in_mark, lab_after, lab_with,
+    user_data, vms, web, with,
 };
 
 const SYNC: &str = "sync -auto-approve";
@@ -71,7 +71,8 @@ fn a_new_name_keeps_the_instance_id_of_proxmoxs_own_drive() {
     vms(&lab, SYNC, &renamed).ok();
     vms(&lab, "restart -auto-approve -health true -target shop", &renamed).ok();
     assert_eq!(lab.events().last().unwrap().instance_id, None);
-    assert!(seed_text(&lab, "shop").contains(&first_id));
+    let pin = lab.snapshot().medium(lab.vm("shop").0, "ide2").unwrap().bytes.clone().unwrap();
+    assert!(String::from_utf8_lossy(&pin).contains(&first_id));
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn a_rename_is_refused_if_both_exist_or_the_old_name_is_taken() {
     let renamed = web(json!({"name": "shop", "renamed_from": "web1"}));
     lab.without_writes(|| {
         vms(&lab, SYNC, &renamed).exits(1).says("has that name already");
-        lab.pipe(&json!([renamed, web(json!({}))]), "pvepipe vms sync -auto-approve").exits(1).says("renamed_from");
+        lab.pipe(&json!([renamed, web(json!({}))]), "pvepipe vms sync -auto-approve").exits(1).says("means too");
     });
 }
 
@@ -160,8 +161,9 @@ fn a_disk_that_the_guest_holds_goes_at_the_next_start() {
 
 #[test]
 fn a_linked_clone_on_local_storage_is_refused_before_anything_is_written() {
-    let linked = web(json!({"clone": {"linked": true}}));
-    let lab = lab_after(&linked);
+    let (lab, linked) = (Lab::default(), web(json!({"template": 9100, "clone": {"linked": true}})));
+    add_template(&lab, "pve1", 9100, json!({"scsi0": "local-zfs:base-9100-disk-0,size=3G"}));
+    lab.apply(&linked).ok();
     lab.without_writes(|| vms(&lab, SYNC, &with(linked, json!({"node": "pve2"}))).exits(1).says("[cannot_move]"));
 }
 
@@ -170,9 +172,10 @@ fn with_keys(keys: &[&str]) -> Value {
 }
 
 #[test]
-fn keys_are_rotated_and_others_lines_stay() {
+fn a_stopped_vm_is_started_for_its_new_keys_and_others_lines_stay() {
     let lab = lab_after(&with_keys(&[KEY]));
     add_guest_with(&lab, &format!("# kept by hand\n{KEY}\nssh-rsa AAAAB3NzaC1yc2E= theirs\n"));
+    lab.on_vm("POST", "web1", "/status/stop", Value::Null);
     vms(&lab, SYNC, &with_keys(&[OTHER_KEY])).ok();
     let expected = format!("# kept by hand\nssh-rsa AAAAB3NzaC1yc2E= theirs\n{OTHER_KEY}\n");
     assert_eq!(lab.read("guest/.ssh/authorized_keys"), expected);

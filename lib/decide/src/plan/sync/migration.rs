@@ -110,7 +110,8 @@ fn device(vm: &Vm) -> Option<(String, String)> {
         is_the_hosts && (vm.is_running() || !is_mapped)
     };
     let (key, _) = vm.config.iter().find(is_passed)?;
-    let hint = "a VM with mapped devices migrates while it is stopped: sync with `power` set to stopped, then without";
+    let hint =
+        "a VM with mapped devices migrates only while it is stopped: shut it down, and sync, which starts it again";
     Some((format!("it has the host's device {key}"), hint.into()))
 }
 
