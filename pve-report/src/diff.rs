@@ -27,6 +27,10 @@ pub fn plan(records: &[Record], due: Option<Due>, whole: bool, style: Style) -> 
             0 => format!("Nothing to {}, but an earlier run to clear up after.", due.verb()),
             count => style.paint(Colour::Bold, &format!("{count} to {}, one at a time", due.verb())),
         },
+        Some(Due::Upgrade) if all_good => match records.iter().filter(|it| it.status.has(Action::Upgrade)).count() {
+            0 => "Nothing to upgrade, but an earlier run to clear up after.".into(),
+            count => style.paint(Colour::Bold, &format!("{count} to upgrade, one at a time")),
+        },
         _ => style.paint(Colour::Bold, &tally.line(["to add", "to change", "to destroy"])),
     });
     lines.join("\n") + "\n"

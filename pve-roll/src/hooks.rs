@@ -28,6 +28,12 @@ pub struct Hooks {
     /// How long --health is tried on a VM that has just been rolled
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     pub health_timeout: u32,
+    /// For upgrade: run once the VM is healthy, to drop the way back
+    #[arg(long, value_name = "CMD")]
+    pub keep: Option<String>,
+    /// For upgrade: run when the command or the gate fails, to take the VM back
+    #[arg(long, value_name = "CMD")]
+    pub undo: Option<String>,
     /// The command that rolls one VM
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -54,6 +60,13 @@ impl Hooks {
             None if output.status.success() => Ok(()),
             None => Err(failed(format!("failed ({})", output.status))),
         }
+    }
+
+    /// What a VM has to pass after the command.
+    pub fn gate(&self, record: &Record) -> Result<(), Failure> {
+        run("ready", self.ready.as_deref(), record)?;
+        run("after", self.after.as_deref(), record)?;
+        self.await_health(record, Duration::from_secs(self.health_timeout.into()))
     }
 
     /// Tries `--health` until it succeeds, or for `limit`.

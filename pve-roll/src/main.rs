@@ -6,6 +6,7 @@ mod losses;
 mod reading;
 mod roll;
 mod turn;
+mod upgrade;
 
 use std::process::ExitCode;
 

@@ -38,6 +38,9 @@ impl Rollout<'_> {
         }
         let record = &mut records[index];
         record.status.add_change(self.change(reason));
+        if self.kind == RollKind::Upgrade {
+            return blame(index, self.upgrade(record, mark));
+        }
         blame(index, self.rebuild(record, starts_over).and_then(|()| self.gate(record)))
     }
 
@@ -52,6 +55,8 @@ impl Rollout<'_> {
         let is_replace = self.kind == RollKind::Replace;
         Ok(match self.step_to_resume(record, vm, mark)? {
             RollStep::Queued | RollStep::Draining => true,
+            // The guest alone knows how far it has got, and with which ref.
+            RollStep::Down | RollStep::Up if self.kind == RollKind::Upgrade => true,
             RollStep::Down => is_replace && origin::root_differs(record, mark),
             RollStep::Up => self.again || (self.kind != RollKind::Restart && self.reason(record, vm, mark)?.is_some()),
             RollStep::Passed => false,
@@ -109,7 +114,7 @@ impl Rollout<'_> {
     }
 
     /// Runs the command, unless it has been through already, and leaves the VM running.
-    fn rebuild(&self, record: &mut Record, starts_over: bool) -> Result<()> {
+    pub fn rebuild(&self, record: &mut Record, starts_over: bool) -> Result<()> {
         let executor = executor();
         let (mut vm, mark) = read(record)?;
         if starts_over {
@@ -141,7 +146,7 @@ impl Rollout<'_> {
     fn run_command(&self, record: &mut Record) -> Result<()> {
         let outcome = self.hooks.command(record);
         // The VM is still up, and no hook is left to undo, so nothing need wait for this roll to be finished.
-        if outcome.is_err() && self.kind.is_live() && self.hooks.before.is_none() {
+        if outcome.is_err() && self.kind == RollKind::Sync && self.hooks.before.is_none() {
             let _ = self.advance(record, None);
         }
         Ok(outcome?)
@@ -152,10 +157,7 @@ impl Rollout<'_> {
         if self.kind == RollKind::Sync && record.status.power == Some(Power::Stopped) {
             return self.advance(record, Some(RollStep::Passed));
         }
-        let passed = hooks::run("ready", self.hooks.ready.as_deref(), record)
-            .and_then(|()| hooks::run("after", self.hooks.after.as_deref(), record))
-            .and_then(|()| self.hooks.await_health(record, Duration::from_secs(self.hooks.health_timeout.into())));
-        if let Err(failure) = passed {
+        if let Err(failure) = self.hooks.gate(record) {
             let (vm, mark) = read(record)?;
             let say_where =
                 |old: &Outgoing| format!("\n{} is kept, as {} of VM {}", old.drive.volume(), old.key, vm.vmid);

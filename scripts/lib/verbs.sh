@@ -190,7 +190,7 @@ verb_role() {
   while ((${#operands[@]})); do
     case ${operands[0]} in
       sync | prune | snapshot | rollback) flags+=("--role-for=${operands[0]}") ;;
-      plan | apply | status | replace | restart | destroy) ;;
+      plan | apply | status | replace | restart | upgrade | destroy) ;;
       *) break ;;
     esac
     operands=("${operands[@]:1}")

@@ -65,3 +65,20 @@ verb_quorum() {
   voters=$(all_voters | jq -c --arg out "${1-}" 'select(.name != $out and .cloud_init.qfence.id != $out)') || return
   on_guests "$voters" quorum "$@"
 }
+
+verb_upgrade() {
+  (($# == 0)) || die "upgrade takes no operand" "give the ref as qfence_repo_ref, and name a voter with -target"
+  [[ -n $health ]] || set_health health "$(step_as_hook quorum)"
+  roll_flags+=("--keep=$(step_as_hook upgrade keep)" "--undo=$(step_as_hook upgrade undo)")
+  run_roll upgrade
+}
+
+roll_upgrade() {
+  need_tools pve-roll
+  one_at_a_time upgrade "$(shell_words "$steps/upgrade" "${verbosity[@]}" try)"
+}
+
+# step_as_hook STEP ARGUMENT...
+step_as_hook() {
+  printf '%s >/dev/null' "$(shell_words "$steps/$1" "${verbosity[@]}" "${@:2}")"
+}

@@ -27,6 +27,12 @@ need_service() {
         "wait for its first boot (apply -wait), or run the source verb; see /var/log/qfence-first-boot.log"
 }
 
+# answers HOST PORT
+answers() {
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    timeout 10 bash -c ': <>"/dev/tcp/$1/$2"' _ "${1//[][]/}" "$2" 2>/dev/null
+}
+
 # stay_up start|restart
 stay_up() {
     systemctl reset-failed "$service" 2>/dev/null || true

@@ -22,8 +22,7 @@ check() {
         if [[ ${peer%%=*} == "$expected" ]]; then own=$address && continue; fi
         others+=("$address")
         [[ ${peer%%=*} != "$3" ]] || continue
-        # shellcheck disable=SC2016 # The inner shell expands them.
-        timeout 10 bash -c ': <>"/dev/tcp/$1/$2"' _ "${host//[][]/}" "${address##*:}" 2>/dev/null ||
+        answers "$host" "${address##*:}" ||
             refuse "it cannot reach the voter $peer" "bring that voter back first; to replace it, name it as VOTER"
         reached=$((reached + 1))
     done

@@ -1,6 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # The settings are the guest's.
 need_settings
-bundle=/var/lib/pvepipe/qfence.bundle
 installed=/var/lib/pvepipe/qfence.commit
 
 inspect() {
@@ -11,13 +10,6 @@ inspect() {
     else
         echo waiting
     fi
-}
-
-# receive BYTES
-receive() {
-    cat >"$bundle.part"
-    [[ $(stat -c %s "$bundle.part") == "$1" ]] || refuse "the repository arrived cut short" "run this again"
-    mv "$bundle.part" "$bundle"
 }
 
 build() {

@@ -10,6 +10,8 @@ parts=$(dirname "${BASH_SOURCE[0]}")
 . "$parts/../ssh.sh"
 
 quiet='' input='' code=step_failed voters=() operands=()
+# The NAME.guest.sh files that the guest gets.
+guest_parts=("$step")
 # Any quieter, and ssh would not say that it found no key exchange.
 ssh_options=(-T -oLogLevel=INFO)
 
@@ -100,9 +102,9 @@ require_post_quantum() {
 # try_on_guest RECORD FUNCTION [ARGUMENT...]: runs a function of STEP.guest.sh as root, and passes stdin on.
 # What the guest and ssh said is left in $answer.
 try_on_guest() {
-    local record=$1 command
+    local record=$1 command part
     shift
-    command=$(cat "$parts/guest.sh" "$parts/$step.guest.sh" |
+    command=$({ cat "$parts/guest.sh" && for part in "${guest_parts[@]}"; do cat "$parts/$part.guest.sh"; done; } |
         jq -Rsr --arg id "$(field "$record" .cloud_init.qfence.id)" \
             '["bash", "-c", . + "\"$@\"", "pvepipe", $id] + $ARGS.positional | @sh' --args "$@") || return
     answer=$(guest_ssh "$record" "${ssh_options[@]}" "\$([ \$(id -u) = 0 ] || echo sudo -n) $command" 2>&1)

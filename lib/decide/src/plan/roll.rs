@@ -22,14 +22,17 @@ pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<S
         }
         RollKind::Upgrade => {
             let reference = &record.cloud_init.as_ref()?.qfence.as_ref()?.repo.reference;
-            let drift = drift::of(record, vm, mark);
             // Without hashes for the parts, the ref may be what has changed.
-            let may_differ = drift.contains(&Part::Ref) || (mark.parts.is_empty() && drift.contains(&Part::Base));
+            let may_differ = drift::of(record, vm, mark).contains(&Part::Ref) || lacks_parts(record, vm, mark);
             may_differ.then(|| format!("to build {reference}"))
         }
         // That takes the cluster's word on storages and HA, so the stage itself is asked.
         RollKind::Sync => None,
     }
+}
+
+fn lacks_parts(record: &Record, vm: &Vm, mark: &Mark) -> bool {
+    drift::with_parts(record, vm, mark.clone()).parts.is_empty()
 }
 
 /// Whether a roll has got no further with the VM than its `before` hook.
@@ -52,7 +55,29 @@ pub fn check(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Result<()
     if vm.config.get("vmstate").is_some() {
         return Err(Failure::new(Code::Locked, format!("VM {} is hibernated", vm.vmid)).hint("resume it first"));
     }
-    if kind == RollKind::Replace { check_root(record, vm, mark) } else { Ok(()) }
+    match kind {
+        RollKind::Replace => check_root(record, vm, mark),
+        RollKind::Upgrade => check_voter(record, vm, mark),
+        RollKind::Restart | RollKind::Sync => Ok(()),
+    }
+}
+
+/// The new ref has to be built in the guest, and noted in the mark.
+fn check_voter(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failure> {
+    let refuse =
+        |cause: &str, hint: &str| Err(Failure::new(Code::Unfinished, format!("VM {} {cause}", vm.vmid)).hint(hint));
+    if mark.seed.is_none() {
+        return refuse("did not first boot from this record, so it has nothing to build with", "replace it");
+    }
+    if lacks_parts(record, vm, mark) {
+        let cause = "has a mark from an earlier release, which cannot tell a new ref from any other change";
+        return refuse(cause, "apply once with the variables that it was made from, the old ref too; then upgrade");
+    }
+    // One at which an upgrade was cut off gets its turn all the same, since that is what ends the roll.
+    if !vm.is_running() && !mark.is_rolling() {
+        return refuse("is not running", "sync starts it");
+    }
+    Ok(())
 }
 
 /// The root disk will be freed, so the mark and the boot order must agree on which it is.
@@ -95,10 +120,17 @@ pub fn advance(record: &Record, vm: &Vm, kind: RollKind, step: Option<RollStep>)
     if kind == RollKind::Replace && step == Some(RollStep::Up) {
         placement::remember(record, vm, &mut mark)?;
     }
-    if kind == RollKind::Upgrade && step == Some(RollStep::Up) {
+    if kind == RollKind::Upgrade && step == Some(RollStep::Passed) {
         drift::settle(record, vm, &mut mark, Part::Ref);
     }
     mark.roll = step.map(|step| Roll { kind, step });
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Notes that the guest is back at the ref that it had when its mark was `before`.
+pub fn back_at_ref(record: &Record, vm: &Vm, before: &Mark) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
+    mark.parts.extend(drift::with_parts(record, vm, before.clone()).parts.remove_entry(&Part::Ref));
     Ok(Step::marking(vm, &mark))
 }
 
@@ -107,6 +139,11 @@ pub fn advance(record: &Record, vm: &Vm, kind: RollKind, step: Option<RollStep>)
 pub fn take_down(record: &Record, vm: &Vm, kind: RollKind, rebuilds: u32, stamps: &Stamps) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     mark.roll = Some(Roll { kind, step: RollStep::Down });
+    // Until the guest has kept the new ref or gone back to the old one, it counts as having neither.
+    if kind == RollKind::Upgrade {
+        mark = drift::with_parts(record, vm, mark);
+        mark.parts.remove(&Part::Ref);
+    }
     if kind == RollKind::Replace && mark.rebuilds == rebuilds {
         placement::refuse_astray(record, vm, &mark)?;
         placement::remember(record, vm, &mut mark)?;

@@ -17,6 +17,9 @@ import (
 	boltdb "github.com/hashicorp/raft-boltdb"
 )
 
+// Later tags of the stand-in change this, in a file of their own.
+var release = "v1"
+
 // Run joins the cluster, and serves /status beside whatever the caller has registered. Its env keys start with prefix.
 func Run(prefix string) error {
 	env := func(key string) string { return os.Getenv(prefix + key) }
@@ -59,7 +62,7 @@ func Run(prefix string) error {
 	http.HandleFunc("/status", func(w http.ResponseWriter, _ *http.Request) {
 		json.NewEncoder(w).Encode(map[string]any{
 			"id": env("ID"), "state": node.State().String(), "leader": node.Leader(), "tls": layer.config != nil,
-			"greeting": os.Getenv("QFENCE_GREETING"),
+			"greeting": os.Getenv("QFENCE_GREETING"), "release": release, "log": node.LastIndex(),
 		})
 	})
 	return http.ListenAndServe(":8080", nil)
