@@ -25,14 +25,14 @@ impl Rollout<'_> {
     fn go_back(&self, record: &mut Record, before: &Mark, failure: Failure) -> Result<Failure> {
         record.status.changes.retain(|change| change.action != Action::Upgrade);
         // The voter may be another roll's by now.
-        let (mut vm, mark) = read(record)?;
+        let (_, mark) = read(record)?;
         if mark.holder.map(|holder| holder.token) != record.status.holder {
             return Ok(failure);
         }
         let undo = self.hooks.undo.as_deref();
         let is_back = undo.is_some() && hooks::run("undo", undo, record).is_ok();
         if is_back {
-            (vm, _) = read(record)?;
+            let (mut vm, _) = read(record)?;
             executor().converge(record, &mut vm, &|record, vm| roll::back_at_ref(record, vm, before))?;
         }
         // With no hook to undo, nothing need wait for this roll. One of several targets keeps its place in the queue.

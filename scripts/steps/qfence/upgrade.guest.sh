@@ -25,8 +25,8 @@ take_turn() {
 build() {
     take_turn
     echo "== $2" >>"$log"
-    next=$next installed=$installed unshare --mount nice bash -c "$(declare -f build_aside); build_aside \"\$@\"" \
-        upgrade "$first_boot" "$@" </dev/null >>"$log" 2>&1 ||
+    next=$next unshare --mount nice bash -c "$(declare -f build_aside); build_aside \"\$@\"" \
+        upgrade "$first_boot" "$@" </dev/null >>"$log" 2>&1 9>&- ||
         refuse "$(tail -n 20 "$log")" "the running program was not touched; the whole log is $log"
     if [[ -d $next ]]; then echo "built $(<"$next/commit")"; else echo "has $(<"$installed") already"; fi
 }
@@ -61,7 +61,9 @@ build_aside() {
     umount --lazy /usr/local/bin
     mkdir "$next.part/bin"
     for file in "$work/aside"/*; do
-        [[ ${file##*/} != "$service" ]] && cmp -s "$file" "/usr/local/bin/${file##*/}" || cp -a "$file" "$next.part/bin"
+        if [[ ${file##*/} == "$service" ]] || ! cmp -s "$file" "/usr/local/bin/${file##*/}"; then
+            cp -a "$file" "$next.part/bin"
+        fi
     done
     echo "$commit" >"$next.part/commit"
     sync
