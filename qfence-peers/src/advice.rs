@@ -9,7 +9,6 @@ use crate::variables::Variables;
 
 pub fn warnings(topology: &Topology, variables: &Variables) -> Vec<String> {
     let mut warnings = Vec::from_iter(even_count(topology));
-    warnings.extend(shared_nodes(topology));
     warnings.extend(distant_gateway(topology, variables));
     warnings.extend(unreachable_repo(variables));
     if ssh_keys::lines(&variables.ssh_authorized_keys).is_empty() {
@@ -26,10 +25,11 @@ fn even_count(topology: &Topology) -> Option<String> {
         .then(|| format!("{count} voters is an even number: it survives no more losses than {fewer}"))
 }
 
-fn shared_nodes(topology: &Topology) -> Vec<String> {
+/// `found` is the node of each VM that exists, by its name. The other voters count as where the variables put them.
+pub fn shared_nodes(topology: &Topology, found: &BTreeMap<String, String>) -> Vec<String> {
     let mut by_node = BTreeMap::<&str, Vec<&str>>::new();
     for member in &topology.members {
-        if let Some(node) = &member.node {
+        if let Some(node) = found.get(&member.name()).or(member.node.as_ref()) {
             by_node.entry(node).or_default().push(&member.id);
         }
     }

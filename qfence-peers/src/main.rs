@@ -6,10 +6,11 @@ mod tests;
 mod topology;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, cli, print_line, say};
 use serde_json::{Map, Value, json};
@@ -29,19 +30,40 @@ const EXAMPLE: &str = r#"Example:
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLE)]
 struct Cli {
+    /// Which warnings to give
+    #[arg(long, value_enum, default_value = "all")]
+    warn_of: Warnings,
+    /// This VM is on this node, whatever the variables say; for the warning, and may be repeated
+    #[arg(long, value_name = "NAME=NODE", value_parser = name_and_node)]
+    found: Vec<(String, String)>,
     #[command(flatten)]
     verbosity: cli::Verbosity,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Warnings {
+    All,
+    /// Only voters that share a node
+    Nodes,
+    /// Everything else
+    Others,
+}
+
+fn name_and_node(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, node)| (name.into(), node.into())).ok_or("must be NAME=NODE")
+}
+
 fn main() -> ExitCode {
-    cli::parse::<Cli>().verbosity.start("qfence-peers");
+    let Cli { warn_of, found, verbosity } = cli::parse();
+    verbosity.start("qfence-peers");
+    let found = BTreeMap::from_iter(found);
     if io::stdin().is_terminal() {
         eprintln!("qfence-peers reads variables, as JSON, from stdin. `--help` says more.\n\n{EXAMPLE}");
         return EXIT_USAGE.into();
     }
     let mut exit = ExitCode::SUCCESS;
     for object in Objects::new(io::stdin()) {
-        match object.map(print_entries) {
+        match object.map(|object| print_entries(object, warn_of, &found)) {
             Ok(Ok(())) => {}
             Ok(Err(problems)) => {
                 problems.iter().for_each(|problem| say::error("", problem));
@@ -56,12 +78,18 @@ fn main() -> ExitCode {
     exit
 }
 
-fn print_entries(mut object: Map<String, Value>) -> Result<(), Vec<String>> {
+fn print_entries(
+    mut object: Map<String, Value>,
+    warn_of: Warnings,
+    found: &BTreeMap<String, String>,
+) -> Result<(), Vec<String>> {
     // Connection settings never go down the pipe.
     object.retain(|name, value| !name.starts_with("proxmox_") && !value.is_null());
     let variables = Variables::from_json(&object).map_err(|problem| vec![problem.to_string()])?;
     let topology = Topology::new(&variables)?;
-    advice::warnings(&topology, &variables).iter().for_each(|warning| say::warn("", warning));
+    let nodes = (warn_of != Warnings::Others).then(|| advice::shared_nodes(&topology, found));
+    let others = (warn_of != Warnings::Nodes).then(|| advice::warnings(&topology, &variables));
+    nodes.into_iter().chain(others).flatten().for_each(|warning| say::warn("", warning));
     let peers = topology.peers();
     for member in &topology.members {
         let entry = json!({

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::advice::warnings;
+use crate::advice::{shared_nodes, warnings};
 use crate::topology::Topology;
 use crate::variables::Variables;
 
@@ -26,7 +26,8 @@ fn refusal(changes: Value) -> String {
 
 fn warned(changes: Value) -> Vec<String> {
     let variables = variables(changes);
-    warnings(&Topology::new(&variables).unwrap(), &variables)
+    let topology = Topology::new(&variables).unwrap();
+    [shared_nodes(&topology, &Default::default()), warnings(&topology, &variables)].concat()
 }
 
 #[test]

@@ -4,11 +4,24 @@
 front() {
   # Its warnings are about VMs that are yet to be made.
   local advice=(-q)
-  [[ ! $verb =~ ^(records|plan|apply|replace)$ ]] || advice=("${verbosity[@]}")
+  case $verb in
+    records) advice=("${verbosity[@]}") ;;
+    plan | apply | replace) advice=("${verbosity[@]}" --warn-of=others) ;;
+  esac
   need_tools qfence-peers ci-render
   stage peers qfence-peers "${advice[@]}" |
     stage vms jq -c -L "$flows" -f "$flows/_qfence/vms.jq" |
     stage render ci-render "${verbosity[@]}"
+}
+
+# Only the cluster knows where the voters are: another flow, HA or a migration may have put two on one node.
+last_advice() {
+  local found
+  [[ $verb =~ ^(plan|apply|status|sync|replace)$ && -z $quiet$saved_plan ]] || return 0
+  found=$(list_vms 2>/dev/null | jq -r '"--found=\(.name)=\(.status.node)"') ||
+    { say "warning: the stack's VMs could not be listed, so voters may share a node unnoticed" && return; }
+  # shellcheck disable=SC2086 # Neither name can hold a space.
+  variables | qfence-peers --warn-of=nodes $found >/dev/null
 }
 
 # qfence_outputs FILTER: FILTER picks the flow's own from among them.

@@ -1,9 +1,20 @@
 # An entry of qfence-peers becomes a record. Defaults are left out, so that all three flows say the same.
+include "_common/problems";
 include "_common/records";
 
 def given: with_entries(select(.value | IN(null, false, "", [], {}) | not));
 
-select(.create)
+# A VM that goes by another name may take a voter's. One voter must not become another.
+def renaming_problems:
+  (.peers | split(",") | map("qfence-" + split("=")[0])) as $names
+  | .variables
+  | rename_problems($names),
+    (.renamed // {} | to_entries[] | select(.key | startswith("qfence-"))
+     | "renamed cannot make \(.key) into \(.value): a voter's name is its raft identity, which its own state and every"
+       + " other voter's peer list hold. Keep the id; a new one takes a new VM, and a replace of the others");
+
+refuse(renaming_problems)
+| select(.create)
 | .variables as $v
 | (.voter == "site") as $site
 | (if $site then "witness_" else "site_" end) as $other_voter

@@ -42,4 +42,6 @@ mod tied_seeds;
 mod true_reports;
 mod two_rolls;
 mod upgrade;
+mod voter_places;
+mod voter_upgrades;
 mod wrong_vm;
