@@ -19,7 +19,7 @@ rig_define() {
 }
 
 # rig_cloud_init_drive FOLDER SLOT: fills Proxmox's own drive. The node's resolver is $rig_host, and its snippets are in
-# $rig_dir/snippets.
+# $rig_dir/snippets. FOLDER/meta-data, if a test has put it there, is used as it is.
 rig_cloud_init_drive() {
     local files=$1/drive file snippet
     from_config() { jq -r -L "$rig_here" --arg resolver "$rig_host" "include \"drive\"; $1" "$files/../config.json"; }
@@ -28,7 +28,7 @@ rig_cloud_init_drive() {
     # shellcheck disable=SC2016 # The variable is jq's.
     from_config 'network_config($resolver)' >"$files/network-config"
     : >"$files/vendor-data"
-    : >"$files/meta-data"
+    cat "$1/meta-data" >"$files/meta-data" 2>/dev/null || true
     while read -r file snippet; do cp "$rig_dir/snippets/$snippet" "$files/$file"; done < <(from_config snippets)
     [ -s "$files/meta-data" ] ||
         echo "instance-id: $(cat "$files"/{user-data,network-config} | sha1sum | cut -c1-40)" >"$files/meta-data"
