@@ -1,6 +1,5 @@
-mod choose;
+mod command;
 mod hold;
-mod hooks;
 mod liveness;
 mod losses;
 mod reading;
@@ -15,6 +14,7 @@ use pvepipe_decide::model::RollKind;
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
 use pvepipe_record::{RecordError, targets};
+use pvepipe_roll::hooks::Hooks;
 
 const TOOL: &str = "pve-roll";
 
@@ -41,7 +41,9 @@ struct Cli {
     #[arg(long)]
     again: bool,
     #[command(flatten)]
-    hooks: hooks::Hooks,
+    hooks: Hooks,
+    #[command(flatten)]
+    commands: command::Commands,
     #[command(flatten)]
     common: Common,
 }
@@ -59,7 +61,7 @@ enum Kind {
 }
 
 fn main() -> ExitCode {
-    let Cli { kind, targets, again, hooks, common } = cli::parse();
+    let Cli { kind, targets, again, hooks, commands, common } = cli::parse();
     if let Err(error) = pvepipe_guard::enter() {
         say::error(TOOL, format_args!("cannot watch over its children: {error}"));
         return EXIT_USAGE.into();
@@ -70,7 +72,8 @@ fn main() -> ExitCode {
         Kind::Sync => RollKind::Sync,
         Kind::Upgrade => RollKind::Upgrade,
     };
-    let roll = roll::Rollout { kind, targets: &targets, again, hooks: &hooks, jobs: common.jobs.get() };
+    let roll =
+        roll::Rollout { kind, targets: &targets, again, hooks: &hooks, commands: &commands, jobs: common.jobs.get() };
     Filter::new(TOOL, EXAMPLE, &common).all(|records| {
         let all = Vec::from_iter(&*records);
         if let Err(failure) =

@@ -7,11 +7,12 @@ use pvepipe_decide::plan::{disks, native, predict_all, roll, settings, snapshots
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
+use pvepipe_roll::choose::{Candidate, choose, refuse_several};
+use pvepipe_roll::hooks::Hooks;
 use pvepipe_stages::SyncStage;
 
-use crate::choose::{Candidate, choose};
+use crate::command::Commands;
 use crate::hold::{self, Hold};
-use crate::hooks::Hooks;
 use crate::losses;
 use crate::reading::{Blamed, blame, executor, read, read_all};
 
@@ -20,6 +21,7 @@ pub struct Rollout<'a> {
     pub targets: &'a [String],
     pub again: bool,
     pub hooks: &'a Hooks,
+    pub commands: &'a Commands,
     /// How many VMs' health is checked at once.
     pub jobs: usize,
 }
@@ -65,13 +67,8 @@ impl Rollout<'_> {
                 course.left_over.push(index);
             }
         }
-        if let [(first, _), _, ..] = course.chosen[..]
-            && self.hooks.health.is_none()
-        {
-            let count = course.chosen.len();
-            let message = format!("{count} VMs need a {}, and more than one takes a health check", self.kind);
-            let hint = "give -health a command that checks the VM's service, or -target one VM";
-            return Err((first, Failure::new(Code::Unhealthy, message).hint(hint)));
+        if self.hooks.health.is_none() {
+            refuse_several(&course.chosen, self.kind)?;
         }
         Ok(course)
     }

@@ -10,13 +10,12 @@ use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Action, Code, Failure, Power, Record};
+use pvepipe_roll::hooks::{self, OTHERS_SECONDS};
 
+use crate::losses;
 use crate::reading::{Blamed, blame, executor, read, read_all};
 use crate::roll::Rollout;
-use crate::{hooks, losses};
 
-/// The others were not touched, so they get only as long as a blip takes.
-const OTHERS_SECONDS: u32 = 30;
 /// Each is a process of the user's, and often an SSH connection.
 const MOST_HEALTH_CHECKS: usize = 64;
 
@@ -144,7 +143,7 @@ impl Rollout<'_> {
     }
 
     fn run_command(&self, record: &mut Record) -> Result<()> {
-        let outcome = self.hooks.command(record);
+        let outcome = self.commands.run(record);
         // The VM is still up, and no hook is left to undo, so nothing need wait for this roll to be finished.
         if outcome.is_err() && self.kind == RollKind::Sync && self.hooks.before.is_none() {
             let _ = self.advance(record, None);

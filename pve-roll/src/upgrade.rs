@@ -4,8 +4,8 @@ use pvepipe_decide::model::{Mark, RollStep};
 use pvepipe_decide::plan::roll;
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Failure, Record};
+use pvepipe_roll::hooks;
 
-use crate::hooks;
 use crate::reading::{executor, read};
 use crate::roll::Rollout;
 
@@ -17,7 +17,7 @@ impl Rollout<'_> {
             return Err(self.go_back(record, before, error.failure)?.into());
         }
         // Whether a failed hook has dropped the way back cannot be told, so from here the only way is on.
-        hooks::run("keep", self.hooks.keep.as_deref(), record).map_err(|failure| failure.hint("run this again"))?;
+        hooks::run("keep", self.commands.keep.as_deref(), record).map_err(|failure| failure.hint("run this again"))?;
         self.advance(record, Some(RollStep::Passed))
     }
 
@@ -29,7 +29,7 @@ impl Rollout<'_> {
         if mark.holder.map(|holder| holder.token) != record.status.holder {
             return Ok(failure);
         }
-        let undo = self.hooks.undo.as_deref();
+        let undo = self.commands.undo.as_deref();
         let is_back = undo.is_some() && hooks::run("undo", undo, record).is_ok();
         if is_back {
             let (mut vm, _) = read(record)?;

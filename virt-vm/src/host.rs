@@ -23,6 +23,7 @@ pub struct Domain {
     pub uuid: String,
     pub owner: Owner<Mark>,
     pub autostart: bool,
+    pub conditions: Conditions,
     /// What it gets at its next start.
     pub config: Hardware,
     /// What it runs with, if it does.
@@ -31,6 +32,14 @@ pub struct Domain {
     pub paths: BTreeSet<String>,
     pub networks: BTreeSet<String>,
     pub pools: BTreeSet<String>,
+}
+
+/// What a domain's XML does not show. Only a close look finds it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Conditions {
+    pub is_paused: bool,
+    pub is_saved: bool,
+    pub has_snapshots: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -155,6 +164,7 @@ impl Domain {
             uuid: config.get("uuid").unwrap_or_default(),
             owner: Mark::of_domain(config),
             autostart,
+            conditions: Conditions::default(),
             config: Hardware::read(config),
             live: live.map(Hardware::read),
             paths: BTreeSet::new(),

@@ -3,10 +3,12 @@
 mod base_image;
 mod definition;
 mod host;
+mod looks;
 mod mark;
 mod names;
 mod perform;
 mod plan;
+mod roll;
 mod verbs;
 mod virsh;
 mod wanted;
@@ -15,8 +17,10 @@ mod xml;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
+use pvepipe_filter::{EXIT_USAGE, Filter, say};
+use pvepipe_record::targets;
+use pvepipe_roll::RollKind;
 
 use crate::virsh::Virsh;
 
@@ -44,6 +48,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    #[command(flatten)]
+    Write(Write),
+    /// Note each way in which the domain differs from its record, with the verb that settles it; only reads
+    Status {
+        #[command(flatten)]
+        network: Network,
+        /// The records describe all of this stack: add one for each other domain of it
+        #[arg(long, value_name = "STACK")]
+        whole_stack: Option<String>,
+    },
+    /// Add the domain's power, and the instance under which its host key is filed; only reads
+    Locate,
+    /// Restart the domains that have pending changes, one at a time behind a health gate, as pve-roll does
+    Restart(roll::Options),
+    /// Give the outdated domains a new root disk in the same way; erases the old one, and never asks
+    Replace(roll::Options),
+}
+
+#[derive(Subcommand)]
+enum Write {
     /// Make sure that the domain exists, with its network, base image, disks and seed
     Ensure(Placement),
     /// Start the domain
@@ -59,15 +83,21 @@ enum Verb {
 /// What libvirt needs to know and a record does not say.
 #[derive(Args, Clone)]
 struct Placement {
-    /// The NAT network for cards without a `bridge` [default: the stack's name]
-    #[arg(long, value_name = "NAME", value_parser = network_name)]
-    network: Option<String>,
+    #[command(flatten)]
+    network: Network,
     /// Where a new stack's folder, pvepipe-STACK, is made
     #[arg(long, value_name = "DIR", default_value = DEFAULT_FOLDER, value_parser = absolute_path)]
     folder: String,
     /// How a new domain runs
     #[arg(long, value_enum, default_value = "auto")]
     accelerator: Accelerator,
+}
+
+#[derive(Args, Clone)]
+struct Network {
+    /// The NAT network for cards without a `bridge` [default: the stack's name]
+    #[arg(long = "network", value_name = "NAME", value_parser = network_name)]
+    name: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -91,13 +121,41 @@ fn absolute_path(path: &str) -> Result<String, &'static str> {
 fn main() -> ExitCode {
     let Cli { verb, connect, common } = cli::parse();
     let tool = match verb {
-        Verb::Ensure(_) => "virt-vm ensure",
-        Verb::Start { .. } => "virt-vm start",
-        Verb::Destroy => "virt-vm destroy",
+        Verb::Write(Write::Ensure(_)) => "virt-vm ensure",
+        Verb::Write(Write::Start { .. }) => "virt-vm start",
+        Verb::Write(Write::Destroy) => "virt-vm destroy",
+        Verb::Status { .. } => "virt-vm status",
+        Verb::Locate => "virt-vm locate",
+        Verb::Restart(_) => "virt-vm restart",
+        Verb::Replace(_) => "virt-vm replace",
     };
-    let virsh = Virsh { uri: connect };
-    Filter::new(tool, EXAMPLE, &common).all(|records| {
-        verbs::run(&verb, &virsh, records);
+    if matches!(verb, Verb::Restart(_) | Verb::Replace(_))
+        && let Err(error) = pvepipe_guard::enter()
+    {
+        say::error(tool, format_args!("cannot watch over its hooks: {error}"));
+        return EXIT_USAGE.into();
+    }
+    let (virsh, mut strays) = (Virsh { uri: connect }, Vec::new());
+    let exit = Filter::new(tool, EXAMPLE, &common).all(|records| {
+        match &verb {
+            Verb::Write(verb) => verbs::run(verb, &virsh, records),
+            Verb::Status { network, whole_stack } => {
+                strays = looks::status(&virsh, records, network.name.as_deref(), whole_stack.as_deref());
+            }
+            Verb::Locate => looks::locate(&virsh, records),
+            Verb::Restart(options) | Verb::Replace(options) => {
+                let all = Vec::from_iter(&*records);
+                let known = targets::check_known(&all, &options.targets);
+                if let Err(failure) = known.and(targets::check_beyond_doubt(&all, &options.targets, None)) {
+                    say::error("", failure);
+                    std::process::exit(EXIT_USAGE.into());
+                }
+                let kind = if matches!(verb, Verb::Replace(_)) { RollKind::Replace } else { RollKind::Restart };
+                roll::run(kind, options, &virsh, records);
+            }
+        }
         None
-    })
+    });
+    looks::print(&strays);
+    exit
 }

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use pvepipe_record::{Phase, Slot, short_hash};
+use pvepipe_roll::{Roll, RollKind, RollStep};
 use xmltree::Namespace;
 
 use crate::names;
@@ -14,6 +15,14 @@ pub const NAMESPACE: &str = "urn:pvepipe:mark";
 pub const PREFIX: &str = "pvepipe";
 const VERSION: &str = "1";
 const PHASES: [(Phase, &str); 3] = [(Phase::New, "new"), (Phase::Starting, "starting"), (Phase::Done, "done")];
+const KINDS: [RollKind; 2] = [RollKind::Replace, RollKind::Restart];
+const STEPS: [(RollStep, &str); 5] = [
+    (RollStep::Queued, "queued"),
+    (RollStep::Draining, "draining"),
+    (RollStep::Down, "down"),
+    (RollStep::Up, "up"),
+    (RollStep::Passed, "passed"),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mark {
@@ -28,6 +37,10 @@ pub struct Mark {
     pub disks: BTreeSet<Slot>,
     /// The hash of what the seed was made from. It is written last, so it also says that the domain is complete.
     pub first_boot: Option<String>,
+    /// How far a roll has got with it.
+    pub roll: Option<Roll>,
+    /// How often `replace` has taken its root disk away.
+    pub rebuilds: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +63,8 @@ impl Mark {
                 root: mark.get("@root")?.parse().ok()?,
                 disks: mark.get("@disks")?.split(' ').map(|slot| slot.parse().ok()).collect::<Option<_>>()?,
                 first_boot: mark.get("@first-boot"),
+                roll: mark.get("@roll").map_or(Some(None), |text| read_roll(&text).map(Some))?,
+                rebuilds: mark.get("@rebuilds").map_or(Some(0), |count| count.parse().ok())?,
             })
         })
     }
@@ -64,6 +79,8 @@ impl Mark {
             .with_attribute("root", Some(self.root))
             .with_attribute("disks", Some(disks.join(" ")))
             .with_attribute("first-boot", self.first_boot.as_ref())
+            .with_attribute("roll", self.roll.and_then(show_roll))
+            .with_attribute("rebuilds", Some(self.rebuilds).filter(|count| *count > 0))
     }
 
     /// The files that are this domain's alone.
@@ -72,10 +89,22 @@ impl Mark {
         disks.chain([names::seed_file(&self.name)]).collect()
     }
 
-    /// A domain keeps its root disk for life, and each domain has a UUID of its own.
+    /// Each domain has a UUID of its own, and each of its root disks a number.
     pub fn instance(&self) -> String {
-        short_hash(&self.uuid)
+        match self.rebuilds {
+            0 => short_hash(&self.uuid),
+            rebuilds => short_hash(format!("{} {rebuilds}", self.uuid)),
+        }
     }
+}
+
+fn show_roll(roll: Roll) -> Option<String> {
+    STEPS.iter().find(|(step, _)| *step == roll.step).map(|(_, word)| format!("{}:{word}", roll.kind))
+}
+
+fn read_roll(text: &str) -> Option<Roll> {
+    let mut all = KINDS.into_iter().flat_map(|kind| STEPS.map(|(step, _)| Roll { kind, step }));
+    all.find(|roll| show_roll(*roll).as_deref() == Some(text))
 }
 
 /// What every mark says, and all that a network's does.

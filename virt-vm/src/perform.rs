@@ -4,9 +4,9 @@ use std::fs::File;
 use std::time::Duration;
 
 use pvepipe_filter::say;
-use pvepipe_record::{Failure, Image};
+use pvepipe_record::{Action, Change, Code, Failure, Image};
 
-use crate::plan::Step;
+use crate::plan::{Job, Plan, Step};
 use crate::virsh::{STDIN, Virsh, file_with, no_scratch};
 use crate::xml::Tree;
 use crate::{base_image, definition};
@@ -24,7 +24,7 @@ impl<'a> Performer<'a> {
     }
 
     /// Fetches each image once.
-    pub fn image(&mut self, image: &Image) -> Result<File, Failure> {
+    fn image(&mut self, image: &Image) -> Result<File, Failure> {
         if let Some((_, file)) = self.images.iter().find(|(known, _)| known == image) {
             return file.try_clone().map_err(no_scratch);
         }
@@ -32,7 +32,25 @@ impl<'a> Performer<'a> {
         self.image(image)
     }
 
-    pub fn perform(&mut self, subject: &str, step: &Step) -> Result<(), Failure> {
+    /// Has the plan's images at hand before its first write. A dry run only looks for those that are files.
+    pub fn fetch_images(&mut self, plan: &Plan, dry_run: bool) -> Result<(), Failure> {
+        for step in plan.jobs.iter().flat_map(|job| &job.steps) {
+            let Step::PutImage { image, .. } = step else { continue };
+            if !dry_run {
+                self.image(image)?;
+            } else if let Some(path) = &image.path {
+                std::fs::metadata(path).map_err(|error| Failure::new(Code::ImageFailed, format!("{path}: {error}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn job(&mut self, subject: &str, job: &Job) -> Result<(), Failure> {
+        job.change.iter().for_each(|change| say::info(subject, describe(change)));
+        job.steps.iter().try_for_each(|step| self.perform(subject, step))
+    }
+
+    fn perform(&mut self, subject: &str, step: &Step) -> Result<(), Failure> {
         match step {
             Step::Virsh { arguments, xml } => {
                 let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
@@ -82,5 +100,12 @@ impl<'a> Performer<'a> {
             Err(failure) if self.virsh.is_running(uuid)? => Err(failure),
             _ => Ok(()),
         }
+    }
+}
+
+fn describe(Change { action, setting, before, after, .. }: &Change) -> String {
+    match action {
+        Action::Create | Action::Start | Action::Destroy => action.to_string(),
+        _ => format!("{action} {setting}: {}", after.as_deref().or(before.as_deref()).unwrap_or_default()),
     }
 }

@@ -4,14 +4,14 @@ use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use pvepipe_filter::say;
-use pvepipe_record::{Action, Change, Code, Failure, Power, Record, RecordError};
+use pvepipe_record::{Action, Code, Failure, Power, Record, RecordError};
 
 use crate::host::Host;
 use crate::perform::Performer;
-use crate::plan::{self, Job, Plan, Step};
+use crate::plan::{self, Job, Plan, roll};
 use crate::virsh::Virsh;
 use crate::wanted::Wanted;
-use crate::{Accelerator, Placement, Verb, names};
+use crate::{Accelerator, Placement, Write, names};
 
 const TURN_MINUTES: u32 = 30;
 
@@ -22,7 +22,7 @@ struct Run<'a> {
     dry_run: bool,
 }
 
-pub fn run(verb: &Verb, virsh: &Virsh, records: &mut [Record]) {
+pub fn run(verb: &Write, virsh: &Virsh, records: &mut [Record]) {
     // Records share a network and a base image, so one cannot be dry alone.
     let dry_run = records.iter().any(|record| record.status.dry_run);
     let mut records: Vec<_> = records.iter_mut().filter(|record| record.status.error.is_none()).collect();
@@ -32,9 +32,9 @@ pub fn run(verb: &Verb, virsh: &Virsh, records: &mut [Record]) {
     records.iter_mut().for_each(|record| record.status.dry_run = dry_run);
     let mut run = Run { virsh, performer: Performer::new(virsh), done: Vec::new(), dry_run };
     let outcome = take_turn().and_then(|_turn| match verb {
-        Verb::Ensure(placement) => run.ensure(&mut records, placement),
-        Verb::Start { first_boot_only } => run.start(&mut records, *first_boot_only),
-        Verb::Destroy => run.destroy(&mut records),
+        Write::Ensure(placement) => run.ensure(&mut records, placement),
+        Write::Start { first_boot_only } => run.start(&mut records, *first_boot_only),
+        Write::Destroy => run.destroy(&mut records),
     });
     if let Err(failure) = outcome {
         let mut rest = records.into_iter().filter(|record| record.status.error.is_none());
@@ -45,7 +45,7 @@ pub fn run(verb: &Verb, virsh: &Virsh, records: &mut [Record]) {
 
 /// libvirt has no compare-and-swap, so runs on one machine take turns. They lock this program's own file, which every
 /// user can open, and which leaves nothing behind.
-fn take_turn() -> Result<Option<File>, Failure> {
+pub fn take_turn() -> Result<Option<File>, Failure> {
     let Ok(program) = std::env::current_exe().and_then(File::open) else { return Ok(None) };
     for tenth in 0..TURN_MINUTES * 600 {
         if !matches!(program.try_lock(), Err(TryLockError::WouldBlock)) {
@@ -64,7 +64,7 @@ impl Run<'_> {
     fn ensure(&mut self, records: &mut [&mut Record], placement: &Placement) -> Result<(), Failure> {
         let mut seen: Vec<Wanted> = Vec::new();
         let all = for_all(records, |_, record| {
-            let wanted = Wanted::new(record, placement.network.as_deref())?;
+            let wanted = Wanted::new(record, placement.network.name.as_deref())?;
             let clash = seen.iter().find_map(|earlier| wanted.clash(earlier));
             seen.push(wanted.clone());
             clash.map_or(Ok(wanted), Err)
@@ -76,12 +76,19 @@ impl Run<'_> {
         };
         let decide = |host: &Host, wanted: &Wanted| {
             let (pool, opening) = plan::open_pool(host, &wanted.stack, &placement.folder)?;
-            Ok((plan::ensure(host, &pool, wanted, &names::new_domain_uuid(), kvm)?, opening))
+            let plan = match roll::left_alone(host, &wanted.stack, &wanted.name) {
+                Some(plan) => plan,
+                None => plan::ensure(host, &pool, wanted, &names::new_domain_uuid(), kvm)?,
+            };
+            Ok((plan, opening))
         };
         let host = self.look(records)?;
         let mut plans = for_all(records, |index, _| decide(&host, &all[index]))?;
         for (record, (plan, _)) in records.iter_mut().zip(&plans) {
-            self.fetch_images(plan).inspect_err(|failure| fail(record, failure)).map_err(|_| blocked())?;
+            self.performer
+                .fetch_images(plan, self.dry_run)
+                .inspect_err(|failure| fail(record, failure))
+                .map_err(|_| blocked())?;
         }
         if plans.iter().any(|(_, opening)| opening.is_some()) {
             for_all(records, |index, record| self.perform(record, plans[index].1.as_slice()))?;
@@ -97,22 +104,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn fetch_images(&mut self, plan: &Plan) -> Result<(), Failure> {
-        for step in plan.jobs.iter().flat_map(|job| &job.steps) {
-            let Step::PutImage { image, .. } = step else { continue };
-            if !self.dry_run {
-                self.performer.image(image)?;
-            } else if let Some(path) = &image.path {
-                std::fs::metadata(path).map_err(|error| Failure::new(Code::ImageFailed, format!("{path}: {error}")))?;
-            }
-        }
-        Ok(())
-    }
-
     fn start(&mut self, records: &mut [&mut Record], first_boot_only: bool) -> Result<(), Failure> {
         let host = self.virsh.look(&[])?;
         for record in records {
-            self.carry_out(record, plan::start(&host, record, first_boot_only));
+            let left_alone = roll::left_alone(&host, record.stack(), &record.label());
+            self.carry_out(record, left_alone.map_or_else(|| plan::start(&host, record, first_boot_only), Ok));
         }
         Ok(())
     }
@@ -146,12 +142,7 @@ impl Run<'_> {
     fn carry_out(&mut self, record: &mut Record, plan: Result<Plan, Failure>) -> Option<Plan> {
         let plan = plan.and_then(|plan| self.perform(record, &plan.jobs).map(|()| plan));
         let plan = plan.inspect_err(|failure| fail(record, failure)).ok()?;
-        let status = &mut record.status;
-        plan.notes.iter().for_each(|note| status.add_note(note.clone()));
-        let imagined = self.dry_run && status.has(Action::Create);
-        status.instance = plan.mark.as_ref().filter(|_| !imagined).map(|mark| mark.instance());
-        status.phase = plan.mark.as_ref().map(|mark| mark.phase);
-        status.power = if plan.running { Some(Power::Running) } else { plan.mark.as_ref().map(|_| Power::Stopped) };
+        report(record, &plan);
         Some(plan)
     }
 
@@ -162,8 +153,7 @@ impl Run<'_> {
                 continue;
             }
             if !self.dry_run {
-                job.change.iter().for_each(|change| say::info(&subject, describe(change)));
-                job.steps.iter().try_for_each(|step| self.performer.perform(&subject, step))?;
+                self.performer.job(&subject, job)?;
             }
             job.change.iter().for_each(|change| record.status.add_change(change.clone()));
             self.done.push(job.clone());
@@ -191,14 +181,17 @@ fn for_all<T>(
     results.into_iter().collect::<Option<_>>().ok_or_else(blocked)
 }
 
-fn describe(Change { action, setting, before, after, .. }: &Change) -> String {
-    match action {
-        Action::Create | Action::Start | Action::Destroy => action.to_string(),
-        _ => format!("{action} {setting}: {}", after.as_deref().or(before.as_deref()).unwrap_or_default()),
-    }
+/// Tells later stages what the plan leaves.
+pub fn report(record: &mut Record, plan: &Plan) {
+    let status = &mut record.status;
+    plan.notes.iter().for_each(|note| status.add_note(note.clone()));
+    let imagined = status.dry_run && status.has(Action::Create);
+    status.instance = plan.mark.as_ref().filter(|_| !imagined).map(|mark| mark.instance());
+    status.phase = plan.mark.as_ref().map(|mark| mark.phase);
+    status.power = if plan.running { Some(Power::Running) } else { plan.mark.as_ref().map(|_| Power::Stopped) };
 }
 
-fn fail(record: &mut Record, failure: &Failure) {
+pub fn fail(record: &mut Record, failure: &Failure) {
     record.status.error = Some(RecordError::new(say::tool(), failure));
 }
 

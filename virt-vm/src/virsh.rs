@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use pvepipe_filter::say;
 use pvepipe_record::{Code, Failure};
 
-use crate::host::{Domain, Host, Network, Pool, State, Volume};
+use crate::host::{Conditions, Domain, Host, Network, Pool, State, Volume};
 use crate::mark::Owner;
 use crate::names;
 use crate::xml::{self, Element, Tree};
@@ -69,6 +69,20 @@ impl Virsh {
                 self.read_volumes(&mut pool)?;
             }
             host.pools.push(pool);
+        }
+        Ok(host)
+    }
+
+    /// The same, with each domain's conditions.
+    pub fn look_closely(&self, stacks: &[&str]) -> Result<Host, Failure> {
+        let mut host = self.look(stacks)?;
+        let list = |flag| self.lines(&["list", "--uuid", "--all", flag]);
+        let [paused, saved, with_snapshots] =
+            [list("--state-paused")?, list("--with-managed-save")?, list("--with-snapshot")?];
+        for domain in &mut host.domains {
+            let [is_paused, is_saved, has_snapshots] =
+                [&paused, &saved, &with_snapshots].map(|uuids| uuids.contains(&domain.uuid));
+            domain.conditions = Conditions { is_paused, is_saved, has_snapshots };
         }
         Ok(host)
     }

@@ -4,9 +4,42 @@
 . "$flows/_k3s/flow.sh"
 
 converge() {
-  ((${#adopt[@]} + ${#allow[@]} == 0)) || die "-adopt and -allow are for the Proxmox flows"
+  refuse_proxmox_options
   virt ensure --network="${var_network_name:-$var_stack}" --folder="$var_storage_folder" --accelerator="$var_accelerator" |
     virt start --first-boot-only
+}
+
+compare() {
+  local whole=("--whole-stack=$var_stack")
+  ((${#targets[@]} == 0)) || whole=()
+  virt status --network="${var_network_name:-$var_stack}" "${whole[@]}"
+}
+
+roll_restart() {
+  one_at_a_time restart
+}
+
+roll_replace() {
+  one_at_a_time replace
+}
+
+# Without -health, a roll's gate is that the guest has finished booting.
+one_at_a_time() {
+  local ready=()
+  refuse_proxmox_options
+  if [[ -n $wait || -z $health ]]; then
+    need_tools pve-wait
+    ready=("--ready=$(shell_words "$steps/wait" "${verbosity[@]}") >/dev/null")
+  fi
+  virt "$1" --network="${var_network_name:-$var_stack}" "${target_flags[@]}" "${roll_flags[@]}" "${ready[@]}"
+}
+
+locate_guests() {
+  virt locate
+}
+
+refuse_proxmox_options() {
+  ((${#adopt[@]} + ${#allow[@]} == 0)) || die "-adopt and -allow are for the Proxmox flows"
 }
 
 teardown() {

@@ -1,6 +1,6 @@
 //! Where an existing domain differs from its record: a change if nothing is lost by it, else a note.
 
-use pvepipe_record::{Change, Disk, Effect, Note, Slot};
+use pvepipe_record::{Change, Disk, Effect, Note, Slot, Verb};
 
 use super::{GIB, Plan, Step, virsh};
 use crate::host::{Amount, Domain, Drive, Hardware, Pool};
@@ -33,17 +33,18 @@ pub fn settings(plan: &mut Plan, wanted: &Wanted, domain: &Domain, mark: &Mark) 
     for (index, card) in wanted.cards.iter().enumerate() {
         let has = domain.config.cards.get(index);
         if has != Some(card) {
-            let note = Note::new(format!("net{index}"), "a domain's cards are left as they are").hint(EDIT);
+            let note =
+                Note::new(format!("net{index}"), "a domain's cards are left as they are").verb(Verb::Edit).hint(EDIT);
             plan.notes.push(note.values(has.map(ToString::to_string).as_deref(), card));
         }
     }
     let base = names::base_file(&wanted.image);
     if base != mark.base {
-        let note = Note::new("image", "the root disk was built from another image").hint(REBUILD);
+        let note = awaits_replace("image", "the root disk was built from another image");
         plan.notes.push(note.values(Some(&mark.base), base));
     }
     if mark.first_boot.as_ref() != Some(&wanted.first_boot) {
-        plan.notes.push(Note::new("seed", "it has had its first boot, with other content").hint(REBUILD));
+        plan.notes.push(awaits_replace("seed", "it has had its first boot, with other content"));
     }
 }
 
@@ -63,14 +64,18 @@ fn amount(
         let effect = if pending.is_some() { Effect::Restart } else { Effect::Now };
         plan.add(Change::set(setting, Some(&before.to_string()), wanted).effect(effect), steps(wanted));
     } else if let Some(live) = pending {
-        plan.notes.push(awaits_restart(setting, domain).values(Some(&live.maximum.to_string()), wanted));
+        plan.notes.push(awaits_restart(setting).values(Some(&live.maximum.to_string()), wanted));
     }
 }
 
-fn awaits_restart(setting: impl ToString, domain: &Domain) -> Note {
-    Note::new(setting, "it takes effect at the domain's next start")
-        .effect(Effect::Restart)
-        .hint(format!("`virsh shutdown {0}`, then `virsh start {0}`", domain.name))
+fn awaits_restart(setting: impl ToString) -> Note {
+    let note = Note::new(setting, "it takes effect at the domain's next start");
+    note.effect(Effect::Restart).verb(Verb::Restart).hint("restart does that")
+}
+
+fn awaits_replace(setting: &str, message: &str) -> Note {
+    let note = Note::new(setting, message).effect(Effect::Replace).verb(Verb::Replace);
+    note.hint("replace gives it a new root disk, and keeps its data disks")
 }
 
 pub fn autostart(plan: &mut Plan, wanted: &Wanted, domain: Option<&Domain>, mark: &Mark) {
@@ -85,12 +90,13 @@ pub fn autostart(plan: &mut Plan, wanted: &Wanted, domain: Option<&Domain>, mark
 pub fn disk(plan: &mut Plan, pool: &Pool, domain: &Domain, mark: &Mark, slot: Slot, disk: &Disk, drive: &Drive) {
     let (file, device) = (names::disk_file(&mark.name, slot), names::device(slot));
     if !mark.disks.contains(&slot) || drive.path != Some(pool.path(&file)) {
-        let note = Note::new(slot, "the drive holds a file that pvepipe did not make, so it is left alone");
+        let note =
+            Note::new(slot, "the drive holds a file that pvepipe did not make, so it is left alone").verb(Verb::Edit);
         return plan.notes.push(note.values(drive.path.as_deref(), pool.path(&file)));
     }
     let live = domain.live.as_ref().map(|live| live.drives.get(&device));
     if live == Some(None) {
-        plan.notes.push(awaits_restart(slot, domain));
+        plan.notes.push(awaits_restart(slot));
     }
     let options = [
         ("serial", drive.serial.clone(), disk.guest_serial()),
@@ -100,7 +106,10 @@ pub fn disk(plan: &mut Plan, pool: &Pool, domain: &Domain, mark: &Mark, slot: Sl
     for (option, has, asked) in options {
         if let Some(asked) = asked.filter(|asked| Some(asked) != has.as_ref()) {
             plan.notes.push(
-                Note::new(slot, format!("its {option} is left as it is")).values(has.as_deref(), asked).hint(EDIT),
+                Note::new(slot, format!("its {option} is left as it is"))
+                    .values(has.as_deref(), asked)
+                    .verb(Verb::Edit)
+                    .hint(EDIT),
             );
         }
     }
@@ -109,7 +118,8 @@ pub fn disk(plan: &mut Plan, pool: &Pool, domain: &Domain, mark: &Mark, slot: Sl
         (format!("{} GiB", (volume.bytes as f64 / GIB as f64 * 100.0).round() / 100.0), format!("{gib} GiB"));
     let bytes = u64::from(gib) * GIB;
     if bytes < volume.bytes {
-        plan.notes.push(Note::new(slot, "a disk is never shrunk").values(Some(&has), asked));
+        let note = Note::new(slot, "a disk is never shrunk").values(Some(&has), asked);
+        plan.notes.push(note.verb(Verb::Edit).hint("write the size that it has in the record"));
     } else if bytes > volume.bytes {
         // A file that QEMU has open may be grown only by QEMU.
         let grow = match live.flatten().filter(|live| live.path == drive.path) {

@@ -1,8 +1,8 @@
 //! Makes a domain, or finishes one. It is defined first, so that its mark claims each file before the file exists.
 
-use pvepipe_record::{Action, Change, Code, Disk, Effect, Failure, Note, Phase, Slot};
+use pvepipe_record::{Action, Change, Code, Disk, Effect, Failure, Note, Phase, Slot, Verb};
 
-use super::{GIB, Plan, Step, delete_if_present, drift, shared, virsh, virsh_with, write_mark};
+use super::{GIB, Plan, Step, delete_if_present, drift, roll, shared, virsh, virsh_with, write_mark};
 use crate::host::{Card, Domain, Host, Link, Pool};
 use crate::mark::Mark;
 use crate::wanted::Wanted;
@@ -23,7 +23,7 @@ pub fn ensure(host: &Host, pool: &Pool, wanted: &Wanted, uuid: &str, kvm: bool) 
     let mut mark = found.map_or_else(|| new_mark(wanted, uuid), |(_, mark)| mark.clone());
     match found {
         None => define(&mut plan, pool, wanted, &mark, kvm)?,
-        Some((domain, _)) if booted => check_files(domain, pool, &mark)?,
+        Some((domain, _)) if booted => check_files(domain, pool, &mark, &[])?,
         Some(_) => {}
     }
     let domain = found.map(|(domain, _)| domain);
@@ -48,6 +48,7 @@ pub fn ensure(host: &Host, pool: &Pool, wanted: &Wanted, uuid: &str, kvm: bool) 
         drift::settings(&mut plan, wanted, domain, &mark);
     }
     drift::autostart(&mut plan, wanted, domain, &mark);
+    plan.notes.extend(roll::unfinished(&mark));
     Ok(Plan { mark: Some(mark), ..plan })
 }
 
@@ -61,6 +62,8 @@ fn new_mark(wanted: &Wanted, uuid: &str) -> Mark {
         root: wanted.root,
         disks: wanted.disks.iter().map(|(slot, _)| *slot).collect(),
         first_boot: None,
+        roll: None,
+        rebuilds: 0,
     }
 }
 
@@ -76,10 +79,17 @@ fn define(plan: &mut Plan, pool: &Pool, wanted: &Wanted, mark: &Mark, kvm: bool)
     Ok(())
 }
 
-/// A blank disk in place of one that held data would hide the loss.
-fn check_files(domain: &Domain, pool: &Pool, mark: &Mark) -> Result<(), Failure> {
+/// A blank disk in place of one that held data would hide the loss. The files in `going` need not be there.
+pub fn check_files(domain: &Domain, pool: &Pool, mark: &Mark, going: &[String]) -> Result<(), Failure> {
     let gone = |file: &&String| domain.paths.contains(&pool.path(file)) && !pool.volumes.contains_key(*file);
-    match mark.files().iter().chain([&mark.base]).find(gone).filter(|_| pool.state.active) {
+    match mark
+        .files()
+        .iter()
+        .chain([&mark.base])
+        .filter(|file| !going.contains(file))
+        .find(gone)
+        .filter(|_| pool.state.active)
+    {
         Some(file) => Err(Failure::new(Code::Unfinished, format!("{} is gone", pool.path(file)))
             .hint("put it back; or, if a destroy was cut short, run that again")),
         None => Ok(()),
@@ -111,7 +121,11 @@ fn add_disk(
     disk: &Disk,
 ) -> Result<(), Failure> {
     if disk.from_image {
-        plan.notes.push(Note::new(slot, "the domain has no such disk, and its root disk stays").hint(drift::REBUILD));
+        plan.notes.push(
+            Note::new(slot, "the domain has no such disk, and its root disk stays")
+                .verb(Verb::Edit)
+                .hint(drift::REBUILD),
+        );
         return Ok(());
     }
     let file = names::disk_file(&mark.name, slot);
@@ -162,7 +176,7 @@ fn seed(
     Ok(())
 }
 
-fn attach(mark: &Mark, device: &Element) -> Step {
+pub fn attach(mark: &Mark, device: &Element) -> Step {
     virsh_with(&["attach-device", "--domain", &mark.uuid, "--config"], device)
 }
 

@@ -5,8 +5,10 @@
 mod destroy;
 mod drift;
 mod ensure;
+pub mod roll;
 mod shared;
 mod start;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +18,7 @@ pub use destroy::{destroy, forget};
 pub use ensure::ensure;
 pub use shared::open_pool;
 pub use start::start;
+pub use status::status;
 
 use crate::host::Pool;
 use crate::mark::{self, Mark};
@@ -70,6 +73,10 @@ pub enum Step {
 }
 
 impl Plan {
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
+        self.jobs.iter().filter_map(|job| job.change.clone())
+    }
+
     fn add(&mut self, change: impl Into<Option<Change>>, steps: impl IntoIterator<Item = Step>) {
         let steps: Vec<_> = steps.into_iter().collect();
         if !steps.is_empty() {

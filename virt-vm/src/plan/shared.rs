@@ -1,11 +1,11 @@
 //! What a stack's domains share: the pool, the network and the base image.
 
-use pvepipe_record::{Action, Change, Code, Failure, Note};
+use pvepipe_record::{Action, Change, Code, Failure, Note, Verb};
 
 use super::{Job, Plan, Step, delete_if_present, virsh, virsh_with};
 use crate::definition;
 use crate::host::{Domain, Host, Pool, State, not_ours};
-use crate::mark::Mark;
+use crate::mark::{Mark, Owner};
 use crate::names;
 use crate::wanted::{Nat, Wanted};
 
@@ -56,7 +56,7 @@ pub fn network(plan: &mut Plan, host: &Host, stack: &str, nat: &Nat, booted: boo
         if !booted {
             return Err(Failure::new(Code::Conflict, message).hint(hint));
         }
-        plan.notes.push(Note::new("network", message).hint(hint));
+        plan.notes.push(Note::new("network", message).verb(Verb::Edit).hint(hint));
     }
     if !network.state.active {
         let autostart = (!network.state.autostart).then(|| virsh(&["net-autostart", &network.uuid]));
@@ -74,6 +74,9 @@ pub fn base_image(plan: &mut Plan, host: &Host, pool: &Pool, wanted: &Wanted) ->
         return Err(foreign_file(pool, &file));
     }
     let backs_a_disk = pool.volumes.values().any(|volume| volume.backing.as_ref() == Some(&path))
+        || host.domains.iter().any(|domain| {
+            !matches!(domain.owner, Owner::Us(_)) && domain.paths.contains(&path) && pool.volumes.contains_key(&file)
+        })
         || host.domains_of(&wanted.stack).any(|(domain, mark)| mark.base == file && domain.has_booted(mark));
     if !backs_a_disk {
         let put = Step::PutImage { pool: pool.uuid.clone(), file: file.clone(), image: wanted.image.clone() };

@@ -1,6 +1,7 @@
 //! Which VMs a roll takes, and in what order.
 
-use pvepipe_decide::model::RollStep;
+use pvepipe_decide::model::{RollKind, RollStep};
+use pvepipe_record::{Code, Failure};
 
 const NAMED: &str = "as -target asked";
 const RESUMED: &str = "to finish what was begun";
@@ -45,6 +46,14 @@ pub fn choose(candidates: &[Candidate], has_targets: bool) -> Vec<(usize, String
         (!has_begun(&candidates[index]), candidates[index].is_primary, &candidates[index].name)
     });
     chosen
+}
+
+/// For a roll without a health check. The failure comes with the first one's index.
+pub fn refuse_several(chosen: &[(usize, String)], kind: RollKind) -> Result<(), (usize, Failure)> {
+    let [(first, _), _, ..] = chosen else { return Ok(()) };
+    let message = format!("{} VMs need a {kind}, and more than one takes a health check", chosen.len());
+    let hint = "give -health a command that checks the VM's service, or -target one VM";
+    Err((*first, Failure::new(Code::Unhealthy, message).hint(hint)))
 }
 
 #[cfg(test)]

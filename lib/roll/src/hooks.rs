@@ -1,4 +1,4 @@
-//! Runs the user's command and hooks for one record.
+//! Runs the user's hooks for one record.
 
 use std::io::{self, Write};
 use std::process::{Child, Command, Stdio};
@@ -6,17 +6,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use pvepipe_filter::input::Objects;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Backoff;
 use pvepipe_record::{Code, Failure, Record, names};
+
+/// The other VMs were not touched, so they get only as long as a blip takes.
+pub const OTHERS_SECONDS: u32 = 30;
 
 #[derive(Args)]
 pub struct Hooks {
     /// Run before the VM goes down, to drain it
     #[arg(long, value_name = "CMD")]
     pub before: Option<String>,
-    /// Run after the command, to wait until the guest is up
+    /// Run once the VM is started, to wait until the guest is up
     #[arg(long, value_name = "CMD")]
     pub ready: Option<String>,
     /// Run once the guest is up, to provision it
@@ -28,40 +30,9 @@ pub struct Hooks {
     /// How long --health is tried on a VM that has just been rolled
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     pub health_timeout: u32,
-    /// For upgrade: run once the VM is healthy, to drop the way back
-    #[arg(long, value_name = "CMD")]
-    pub keep: Option<String>,
-    /// For upgrade: run when the command or the gate fails, to take the VM back
-    #[arg(long, value_name = "CMD")]
-    pub undo: Option<String>,
-    /// The command that rolls one VM
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<String>,
 }
 
 impl Hooks {
-    /// Runs the command, and takes over what it reports.
-    pub fn command(&self, record: &mut Record) -> Result<(), Failure> {
-        let failed = |cause: String| Failure::new(Code::CommandFailed, format!("the roll's command {cause}"));
-        let mut handed = record.clone();
-        (handed.status.rolling, handed.status.power) = (true, None);
-        let mut command = Command::new(&self.command[0]);
-        let child = spawn(command.args(&self.command[1..]).stdout(Stdio::piped()), &handed);
-        let output =
-            child.and_then(Child::wait_with_output).map_err(|error| failed(format!("cannot be run: {error}")))?;
-        let reported =
-            Objects::new(&output.stdout[..]).flatten().filter_map(|object| Record::from_json(&object).ok()).last();
-        let reported = reported.map(|record| record.status).unwrap_or_default();
-        record.status.first_boot = reported.first_boot;
-        record.status.add_changes(reported.changes);
-        record.status.add_notes(reported.notes);
-        match reported.error {
-            Some(error) => Err(failed(format!("failed in {}: {}", error.tool, error.problem.message))),
-            None if output.status.success() => Ok(()),
-            None => Err(failed(format!("failed ({})", output.status))),
-        }
-    }
-
     /// What a VM has to pass after the command.
     pub fn gate(&self, record: &Record) -> Result<(), Failure> {
         run("ready", self.ready.as_deref(), record)?;
@@ -120,7 +91,8 @@ fn shell(script: &str) -> Command {
     command
 }
 
-fn spawn(command: &mut Command, record: &Record) -> io::Result<Child> {
+/// Starts a hook or a command, with the record on its stdin and in its environment.
+pub fn spawn(command: &mut Command, record: &Record) -> io::Result<Child> {
     let address = record.address().map(|address| address.to_string()).unwrap_or_default();
     let (host, port) =
         record.ssh_endpoint.as_deref().and_then(|text| names::ssh_endpoint(text).ok()).unwrap_or((&address, 22));
