@@ -3,8 +3,23 @@
 
 # is WHAT EXPECTED ACTUAL
 is() {
-  [[ $2 == "$3" ]] || { echo "FAILED: $1: expected '$2', got '$3'" >&2 && exit 1; }
+  if [[ $2 != "$3" ]]; then
+    grep -v ': api: GET' "$work/log" >&2 || true
+    echo "FAILED: $1: expected '$2', got '$3'" >&2
+    exit 1
+  fi
   printf '%4ds ok: %s\n' "$SECONDS" "$1" >&2
+}
+
+skip() {
+  printf '%4ds skipped: %s\n' "$SECONDS" "$1" >&2
+}
+
+# soon WHAT EXPECTED COMMAND...: like `is`, for what Proxmox does in its own time.
+soon() {
+  local deadline=$((SECONDS + 120))
+  while [[ $("${@:3}") != "$2" ]] && ((SECONDS < deadline)); do sleep 0.5; done
+  is "$1" "$2" "$("${@:3}")"
 }
 
 # flow FLOW VERB [OPTION...]: the records go to $work/out. The messages, with every call, are shown only on a failure.
@@ -13,7 +28,18 @@ flow() {
 }
 
 vms() {
-  flow vms "$@" "$work/records"
+  flow vms "$@" "$work/records" || return
+  jq '.status.vmid // empty' "$work/out" >>"$work/vmids"
+}
+
+# exit_status ARGUMENT...: of `pvepipe vms`. The records stay in $work/out.
+exit_status() {
+  pvepipe vms "$@" -v >"$work/out" 2>"$work/log" && echo 0 || echo $?
+}
+
+# status_is WHAT 0|2
+status_is() {
+  is "$1" "$2" "$(exit_status status "$work/records")"
 }
 
 # How many writes the last flow sent. A login is none.
@@ -27,14 +53,38 @@ edit() {
   mv "$work/edited" "$work/records"
 }
 
+# add GROUP: adds that group of records.jq to the records.
+add() {
+  records "$1" >>"$work/records"
+}
+
+# drop KIND: takes that VM's record out.
+drop() {
+  edit "$1" empty
+}
+
 # reported KIND JQ_FILTER: from the last flow's record of that VM.
 reported() {
   jq -r --arg name "$STACK-$1" "select(.name == \$name) | $2" "$work/out"
 }
 
+path_of() {
+  reported "$1" '"/nodes/\(.status.node)/qemu/\(.status.vmid)"'
+}
+
 # proxmox KIND CALL JQ_FILTER: from what Proxmox itself says of that VM.
 proxmox() {
-  pve-api GET "$(reported "$1" '"/nodes/\(.status.node)/qemu/\(.status.vmid)"')/$2" | jq -r "$3"
+  pve-api GET "$(path_of "$1")/$2" | jq -r "$3"
+}
+
+# listed VMID JQ_FILTER: from that VM's row in the cluster's list, which is null if there is none.
+listed() {
+  pve-api GET /cluster/resources | jq -r --argjson vmid "$1" "map(select(.vmid == \$vmid))[0] | $2"
+}
+
+# has_volume NODE VOLUME: prints true or false.
+has_volume() {
+  pve-api GET "/nodes/$1/storage/${2%%:*}/content" | jq --arg volume "$2" 'any(.volid == $volume)'
 }
 
 other_vms() {

@@ -1,5 +1,5 @@
-//! `pve-api GET|DELETE PATH`: one call to the cluster in `PROXMOX_VE_*`. With it, `make test-live` checks what the tools
-//! report, and removes its image. It is never installed.
+//! `pve-api GET|DELETE PATH`, or `PUT PATH KEY VALUE`: one call to the cluster in `PROXMOX_VE_*`. With it, `make test-live`
+//! checks what the tools report, edits a VM by hand, and removes its image. It is never installed.
 
 use std::process::ExitCode;
 
@@ -25,7 +25,10 @@ fn call(arguments: &[String]) -> Result<Value, String> {
     let answer = match arguments {
         [method, path] if method == "GET" => api.get(path, &[]),
         [method, path] if method == "DELETE" => api.run(Method::DELETE, path, &Params::new()).map(|_| Value::Null),
-        _ => return Err("usage: pve-api GET|DELETE PATH".into()),
+        [method, path, key, value] if method == "PUT" => {
+            api.run(Method::PUT, path, &Params::from([(key.clone(), value.clone())])).map(|_| Value::Null)
+        }
+        _ => return Err("usage: pve-api GET|DELETE PATH, or pve-api PUT PATH KEY VALUE".into()),
     };
     answer.map_err(|error| error.failure.message)
 }
