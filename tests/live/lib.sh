@@ -117,3 +117,8 @@ write_image() {
     head -c $(((4 << 20) - 512)) /dev/zero
   } >"$1"
 }
+
+# Just enough of an ISO to pass for one. It does not boot.
+write_iso() {
+  { head -c 32768 /dev/zero && printf '\x01CD001' && head -c 32762 /dev/zero; } >"$1"
+}
