@@ -75,7 +75,7 @@ pub fn step(record: &Record, vm: &Vm, source: Option<&str>) -> Result<Step, Fail
     step.differences.extend(leaving.filter_map(|slot| effect::pending(vm, &slot)));
     step.differences.extend(origin::image_difference(record, &mark));
     step.notes.extend(foreign_notes(record, vm, &mark)?);
-    step.notes.extend(placement::astray(record, vm, &mark)?.iter().map(|astray| astray.note()));
+    step.notes.extend(astray_notes(record, vm, &mark)?);
     Ok(step)
 }
 
@@ -104,6 +104,10 @@ pub fn foreign_notes(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Note>,
             .verb(Verb::Edit)
     };
     Ok(foreign(record, vm, mark)?.into_iter().map(note).collect())
+}
+
+pub fn astray_notes(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Note>, Failure> {
+    Ok(placement::astray(record, vm, mark)?.iter().map(|astray| astray.note()).collect())
 }
 
 /// A first boot formats a blank disk that it is told to mount.

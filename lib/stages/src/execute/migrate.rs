@@ -8,7 +8,7 @@ use pvepipe_decide::plan::needs::Need;
 use pvepipe_decide::plan::sync::migration;
 use pvepipe_filter::say;
 use pvepipe_proxmox::{Error, Method, Params, Result, Retry, Tries};
-use pvepipe_record::{Code, Failure, Record};
+use pvepipe_record::{Code, Failure, Power, Record};
 
 use super::executor::{Operation, note_warnings};
 
@@ -40,7 +40,7 @@ impl Operation for Migrate<'_> {
         let mut params = Params::from([("target".into(), target.into())]);
         let pairs: Vec<_> = storages.iter().map(|(from, to)| format!("{from}:{to}")).collect();
         params.extend((!pairs.is_empty()).then(|| ("targetstorage".into(), pairs.join(","))));
-        if vm.is_running() {
+        if cluster.power(vm)? == Power::Running {
             params.extend(["online", "with-local-disks"].map(|flag| (flag.into(), "1".into())));
         }
         let permit = cluster.permit(&vm.node, [])?;

@@ -9,10 +9,10 @@ use std::collections::BTreeSet;
 use pvepipe_cluster::status;
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::sync::{self, cards, moves, rename, take_off};
-use pvepipe_decide::plan::{Planner, doubt, own_mark};
+use pvepipe_decide::plan::{Planner, disks, doubt, own_mark};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Complaint, Result};
-use pvepipe_record::{Action, Change, Effect, Item, Note, Phase, Record, Verb};
+use pvepipe_record::{Action, Change, Effect, Item, Note, Phase, Power, Record, Verb};
 
 pub use self::keys::KeysStage;
 use crate::execute::{Executor, Forecast, JoinPool, MoveDisk};
@@ -73,6 +73,7 @@ impl Stage for SyncStage {
         }
         doubt::check_to_stop(record, vm, &mark)?;
         executor.cluster.power(vm)?;
+        record.status.add_notes(disks::astray_notes(record, vm, &mark)?);
         let may_interrupt = self.may_interrupt || !vm.is_running();
         ha::leave_if_asked(executor, record, vm)?;
         if may_interrupt {
@@ -122,7 +123,7 @@ fn stop_if_asked(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Resul
 }
 
 fn start_if_stopped(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
-    if !record.is_to_run() || vm.is_running() || vm.is_template() {
+    if !record.is_to_run() || vm.is_template() || executor.cluster.power(vm)? == Power::Running {
         return Ok(());
     }
     put_at_stake(record, vm, &[Change::new(Action::Start, "power")])?;

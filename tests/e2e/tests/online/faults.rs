@@ -118,7 +118,14 @@ fn outcome(scenario: &Scenario, lab: &Lab) -> Vec<String> {
     if may_boot_twice {
         lab.clear_events();
     }
-    comparable(lab).into_iter().filter(|line| !(may_boot_twice && line.contains(r#""boots""#))).collect()
+    let lines = comparable(lab).into_iter().filter(|line| !(may_boot_twice && line.contains(r#""boots""#)));
+    lines.map(|line| line.split(' ').map(without_stamps).collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// A mark knows a volume that `sync` has left by its name, its slot and a stamp, which covers the time of its making.
+fn without_stamps(field: &str) -> String {
+    let Some(volumes) = field.strip_prefix("left=") else { return field.into() };
+    volumes.split(',').map(|volume| volume.rsplit_once(':').map_or(volume, |(rest, _stamp)| rest)).collect()
 }
 
 /// A pattern for the path, that fits the same request of another run.

@@ -41,7 +41,8 @@ fn moved(record: &Value) -> Value {
 
 /// Adds the files that the scenarios read.
 pub fn furnish(lab: &Lab) {
-    let card = json!({"vlan": 10, "address": "10.0.0.5/24", "gateway": "10.0.0.1"});
+    // The instance-id is derived from the MAC.
+    let card = json!({"mac": "BC:24:11:00:00:05", "vlan": 10, "address": "10.0.0.5/24", "gateway": "10.0.0.1"});
     let native = db(json!({"tags": ["old"], "nics": [card], "cloud_init": {"user": "ops", "ssh_keys": [KEY]}}));
     let iso = with(native.clone(), user_data("nginx"));
     let under_ha =
@@ -60,6 +61,11 @@ pub fn furnish(lab: &Lab) {
         lab.write(&format!("{name}.json"), records.to_string());
     }
     add_guest_with(lab, &format!("{KEY}\n"));
-    let further = Grant::new("/", &["VM.Snapshot", "VM.Snapshot.Rollback", "Sys.Audit", "Sys.Console"]);
-    lab.write("token", lab.add_token([lab.least_privileges(), vec![further]].concat()));
+    let mut grants = lab.least_privileges();
+    grants.push(Grant::new("/", &["Sys.Audit", "Sys.Console"]));
+    grants
+        .iter_mut()
+        .filter(|grant| grant.path == "/vms")
+        .for_each(|grant| grant.privileges.push("VM.Snapshot".into()));
+    lab.write("token", lab.add_token(grants));
 }

@@ -197,10 +197,8 @@ impl Evidence<'_> {
         require(says_so || !was_started, || "was started unreported".into())?;
         let wanted = &self.wanted[&id];
         require(!says_so || vm.running || !wanted.runs, || "is not running".into())?;
-        if self.command.verb == Verb::Sync
-            && mark(vm).contains("phase=done")
-            && !has("notes", "code", "unfinished_roll")
-        {
+        let is_left_alone = self.ending.run.stderr.contains("is left alone, as its");
+        if self.command.verb == Verb::Sync && mark(vm).contains("phase=done") && !is_left_alone {
             self.synced(vmid, wanted)?;
         }
         if self.command.verb != Verb::Apply {
@@ -238,7 +236,9 @@ impl Evidence<'_> {
         require(card.split(',').next() == was.config["net0"].split(',').next(), || "has another MAC".into())?;
         require(wanted.has_tag || !vm.config["tags"].contains(TAG), || "still has its tag".into())?;
         let is_moved = self.after.disk(vmid, KEPT).is_none_or(|volume| volume.storage == wanted.kept_storage);
-        require(is_moved, || format!("has {KEPT} on another storage"))
+        require(is_moved || self.ending.run.stderr.contains(&format!("note: {KEPT}: ")), || {
+            format!("has {KEPT} on another storage")
+        })
     }
 
     /// After SIGKILL, they can only be ended once it has exited.
