@@ -26,6 +26,16 @@ struct Runtime {
     status: String,
     /// QEMU's own word, which tells a VM that is paused from one that runs.
     qmpstatus: Option<String>,
+    #[serde(default)]
+    ha: HaRuntime,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HaRuntime {
+    managed: Loose,
+    /// The manager has none for a resource that it has yet to notice.
+    state: Option<String>,
 }
 
 impl Runtime {
@@ -128,6 +138,14 @@ impl Cluster {
     pub fn read_standstill(&self, vm: &mut Vm) -> Result<Option<String>> {
         let states = ["paused", "suspended", "io-error", "internal-error", "guest-panicked"];
         Ok(self.read_runtime(vm)?.qmpstatus.filter(|state| states.contains(&state.as_str())))
+    }
+
+    /// Whether the VM runs under HA, whose manager is taking it over, starting it or moving it.
+    pub fn is_in_ha_transition(&self, vm: &mut Vm) -> Result<bool> {
+        let HaRuntime { managed, state } = self.read_runtime(vm)?.ha;
+        let is_passing =
+            |state: String| state.starts_with("request_start") || state == "migrate" || state == "relocate";
+        Ok(vm.is_running() && managed.is_on() && state.is_none_or(is_passing))
     }
 
     fn read_runtime(&self, vm: &mut Vm) -> Result<Runtime> {

@@ -65,6 +65,7 @@ impl Operation for ShutDown<'_> {
     fn predict(self, _: &mut Record) {}
 
     fn send(self, cluster: &Cluster, record: &mut Record) -> Result<()> {
+        let_ha_settle(cluster, self.vm)?;
         say::info(&record.label(), "shutting down");
         if let Some(why_not) = ask_to_shut_down(cluster, record, self.vm, self.seconds)? {
             record.status.add_note(Note::new("power", why_not));
@@ -75,6 +76,19 @@ impl Operation for ShutDown<'_> {
         }
         Ok(())
     }
+}
+
+/// The HA manager drops a request that arrives while it changes the VM's state. The guest would then never be asked,
+/// and would be stopped hard.
+fn let_ha_settle(cluster: &Cluster, vm: &mut Vm) -> Result<()> {
+    let backoff = Backoff::retries(cluster.api.limits.lock);
+    while cluster.is_in_ha_transition(vm)? {
+        if !backoff.pause() {
+            let failure = Failure::new(Code::Timeout, format!("HA is not ready to shut down VM {}", vm.vmid));
+            return Err(failure.hint("see `ha-manager status`").into());
+        }
+    }
+    Ok(())
 }
 
 /// Gives the reason if the VM still runs.

@@ -80,6 +80,14 @@ fn ha_takes_the_vms_on_both_versions_and_keeps_a_group_apart_on_9() {
 }
 
 #[test]
+fn a_shutdown_waits_until_ha_has_noticed_its_vm() {
+    let lab = lab_after(&web(json!({"clone": {"storage": "nfs"}})));
+    let record = web(json!({"ha": true, "clone": {"storage": "nfs"}}));
+    let stopped = lab.pipe(&record, "pve-vm ha | pve-vm stop --shutdown-timeout 1").ok();
+    assert!(!stopped.stdout.contains("did not shut down"), "{}", stopped.stdout);
+}
+
+#[test]
 fn a_vm_stays_where_ha_put_it_and_leaves_ha_by_sync() {
     let lab = lab_after(&pair_under_ha());
     lab.ha_relocate(lab.vm("web1").0, "pve3");

@@ -55,7 +55,9 @@ impl Manager {
         self.world.state().ha.node_count = self.world.cluster.nodes.len();
         let commands = std::mem::take(&mut self.world.state().ha.commands);
         for (vmid, command) in commands {
-            if self.can_act_on(vmid) && !self.world.state().ha.has_failed(vmid) {
+            // A command is lost on a resource that the manager meets for the first time.
+            let is_known = self.world.state().ha.states.contains_key(&vmid);
+            if is_known && self.can_act_on(vmid) && !self.world.state().ha.has_failed(vmid) {
                 self.obey(vmid, command);
             }
         }
