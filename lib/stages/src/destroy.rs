@@ -11,7 +11,7 @@ use pvepipe_record::{Code, Failure, Note, Power, Record};
 use crate::execute::{Destroy, Executor, ProveQuorum};
 use crate::stage::Stage;
 use crate::stop::shut_down;
-use crate::{leftovers, scratch, spare};
+use crate::{ha, leftovers, scratch, spare};
 
 pub struct DestroyStage {
     pub shutdown_seconds: u32,
@@ -70,7 +70,7 @@ impl DestroyStage {
         executor.perform(record, Destroy { vm })?;
         step.report_changes(&mut record.status);
         step.report_what_remains(&mut record.status);
-        Ok(())
+        if is_in_ha { ha::remove_lone_rules(executor, record) } else { Ok(()) }
     }
 }
 

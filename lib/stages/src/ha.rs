@@ -6,9 +6,9 @@ use pvepipe_cluster::{Cluster, status};
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::difference::{Difference, Remedy};
 use pvepipe_decide::plan::ha::{self, Rule};
-use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Action, Change, Failure, Note, Record};
+use pvepipe_proxmox::{Error, Result};
+use pvepipe_record::{Action, Change, Code, Failure, Note, Record};
 
 use crate::execute::{Executor, WriteResource, WriteRule};
 use crate::stage::Stage;
@@ -61,7 +61,24 @@ pub(crate) fn leave_if_asked(executor: &Executor, record: &mut Record, vm: &Vm) 
     record.status.put_at_stake(vec![format!("the HA resource of VM {}", vm.vmid)])?;
     executor.perform(record, WriteResource::Remove(vm))?;
     record.status.add_change(change);
-    Ok(())
+    remove_lone_rules(executor, record)
+}
+
+/// For a VM that has just left HA. Proxmox takes it out of its rules, and keeps as invalid one that has a single VM left.
+pub(crate) fn remove_lone_rules(executor: &Executor, record: &mut Record) -> Result<()> {
+    if record.status.dry_run {
+        return Ok(());
+    }
+    let mut remove = || {
+        for Rule { id, .. } in
+            executor.cluster.ha_rules()?.into_iter().flatten().filter(|rule| rule.is_ours() && rule.is_lone())
+        {
+            executor.perform(record, WriteRule { rule: &Rule { id, members: BTreeSet::new() }, exists: true })?;
+        }
+        Ok(())
+    };
+    // Destroying a VM that is under HA takes no right to HA.
+    remove().or_else(|error: Error| if error.failure.code == Code::Forbidden { Ok(()) } else { Err(error) })
 }
 
 /// Each group's changes and notes go on its first record. A failure comes with that record's index.
@@ -99,7 +116,7 @@ fn groups(cluster: &Cluster, records: &[Record], enrolled: &[usize]) -> Result<V
         let (record, vmid) = (&records[index], records[index].status.vmid.unwrap_or_default());
         let own = ha::rule_id(&ha::comment(record));
         all.insert(vmid, (own.clone(), record.status.node.clone().unwrap_or_default()));
-        let former = rules.iter().filter(|rule| rule.id.starts_with("pvepipe-") && rule.members.contains(&vmid));
+        let former = rules.iter().filter(|rule| rule.is_ours() && rule.members.contains(&vmid));
         for id in own.into_iter().chain(former.map(|rule| rule.id.clone())) {
             concerned.entry(id).or_insert(index);
         }
@@ -116,7 +133,7 @@ fn converge(cluster: &Cluster, record: &mut Record, group: Group) -> Result<()> 
     let mut wanted = Rule { id: group.rule_id, members: group.members.keys().copied().collect() };
     let nodes: Vec<_> = group.members.values().map(String::as_str).collect();
     // HA itself keeps the members of a rule that stands apart, so where they are right now says nothing against it.
-    if group.has.as_ref() == Some(&wanted) {
+    if group.has.as_ref() == Some(&wanted) && !wanted.is_lone() {
         return Ok(());
     }
     if let Some(why) = ha::why_no_rule(&nodes, cluster.listing(Age::Any)?.nodes.len()) {

@@ -19,6 +19,16 @@ pub struct Rule {
     pub members: BTreeSet<u32>,
 }
 
+impl Rule {
+    pub fn is_ours(&self) -> bool {
+        self.id.starts_with("pvepipe-")
+    }
+
+    pub fn is_lone(&self) -> bool {
+        self.members.len() < 2
+    }
+}
+
 /// The comment on a resource of ours. It names the group, so that a run with `-target` still finds the VM's mates.
 pub fn comment(record: &Record) -> String {
     let spread = record.spread.as_ref().map(|group| format!(" spread={group}")).unwrap_or_default();

@@ -101,6 +101,23 @@ fn a_vm_stays_where_ha_put_it_and_leaves_ha_by_sync() {
 }
 
 #[test]
+fn no_rule_is_left_with_one_vm() {
+    let rules = |lab: &Lab| lab.admin("GET", "/cluster/ha/rules", Value::Null).unwrap();
+    let without = edited(pair_under_ha(), "/1/ha", json!(false));
+    for verb in ["sync -auto-approve", "destroy -auto-approve -target web2"] {
+        let lab = lab_after(&pair_under_ha());
+        vms(&lab, verb, &without).ok();
+        assert_eq!(rules(&lab), json!([]), "{verb}");
+    }
+
+    let lab = lab_after(&pair_under_ha());
+    lab.admin("DELETE", &format!("/cluster/ha/resources/vm:{}", lab.vm("web2").0), Value::Null).unwrap();
+    assert_eq!(vms(&lab, "status", &without).exits(2).note("ha rule")["verb"], "apply");
+    vms(&lab, "apply", &without).ok();
+    assert_eq!(rules(&lab), json!([]));
+}
+
+#[test]
 fn ha_is_refused_for_a_local_disk_and_its_privilege_goes_only_to_those_who_use_it() {
     let lab = Lab::default();
     lab.without_writes(|| vms(&lab, "apply", &web(json!({"ha": true}))).fails("not_shared"));
