@@ -35,6 +35,11 @@ impl Cluster {
         Ok(self.listing(Age::Any)?.guests.get(&vm.vmid).is_some_and(|guest| guest.is_in_ha))
     }
 
+    /// The cluster's list shows a resource that has been removed until the manager's next round. This does not.
+    pub fn is_ha_resource(&self, vm: &Vm) -> Result<bool> {
+        Ok(self.is_in_ha(vm)? && self.ha_resources(Age::fresh())?.iter().any(|resource| resource.vmid == vm.vmid))
+    }
+
     /// Whether HA decides where the VM runs, and the record does not take that from it.
     pub fn is_placed_by_ha(&self, record: &Record, vm: &Vm) -> Result<bool> {
         Ok(record.ha != Some(false) && self.is_in_ha(vm)?)

@@ -29,7 +29,7 @@ impl Stage for HaStage {
         let mut vm = cluster.locate(record)?;
         if record.ha == Some(false) {
             let difference = Difference::new("ha", "the VM is an HA resource, and is left one", Remedy::Sync);
-            record.status.add_notes(cluster.is_in_ha(&vm)?.then_some(difference));
+            record.status.add_notes(cluster.is_ha_resource(&vm)?.then_some(difference));
             return Ok(());
         }
         if status::is_left_to_a_roll(record, &vm) {
@@ -55,7 +55,7 @@ impl Stage for HaStage {
 /// For `sync`.
 pub(crate) fn leave_if_asked(executor: &Executor, record: &mut Record, vm: &Vm) -> Result<()> {
     let change = Change::new(Action::Remove, "ha").from("a resource");
-    if record.ha != Some(false) || !executor.cluster.is_in_ha(vm)? {
+    if record.ha != Some(false) || !executor.cluster.is_ha_resource(vm)? {
         return Ok(());
     }
     record.status.put_at_stake(vec![format!("the HA resource of VM {}", vm.vmid)])?;

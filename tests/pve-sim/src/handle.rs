@@ -261,6 +261,7 @@ impl Handle {
                 state.ha.node_count = state.cluster.nodes.len();
             } else {
                 state.ha.remove(vmid, true);
+                state.ha.states.remove(&vmid);
             }
             Ok(())
         }));

@@ -92,10 +92,9 @@ impl Ha {
         self.manages(vmid) && self.states.get(&vmid) == Some(&"error")
     }
 
-    /// With `purge`, the VM leaves its rules too, and a rule that is left empty goes.
+    /// With `purge`, the VM leaves its rules too, and a rule that is left empty goes. The manager learns of it later.
     pub fn remove(&mut self, vmid: u32, purge: bool) {
         self.resources.remove(&sid(vmid));
-        self.states.remove(&vmid);
         if purge {
             self.rules.retain(|_, rule| {
                 let mut rest = members(rule);

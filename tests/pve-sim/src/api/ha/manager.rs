@@ -10,6 +10,7 @@ use crate::model::Config;
 use crate::model::ha::{Command, vmid_of};
 use crate::world::{Busy, World};
 use crate::{LATENCY, Power};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ impl Manager {
     }
 
     pub fn wake(self) {
-        if self.world.state().ha.resources.is_empty() {
+        if self.vmids().is_empty() {
             return;
         }
         let busy = Busy::new(&self.world);
@@ -61,8 +62,13 @@ impl Manager {
                 self.obey(vmid, command);
             }
         }
-        let vmids: Vec<u32> = self.world.state().ha.resources.keys().filter_map(|sid| vmid_of(sid)).collect();
-        vmids.into_iter().for_each(|vmid| self.steer(vmid));
+        self.vmids().into_iter().for_each(|vmid| self.steer(vmid));
+    }
+
+    /// Of the resources, and of those that it has yet to forget.
+    fn vmids(&self) -> BTreeSet<u32> {
+        let ha = &self.world.state().ha;
+        ha.resources.keys().filter_map(|sid| vmid_of(sid)).chain(ha.states.keys().copied()).collect()
     }
 
     fn can_act_on(&self, vmid: u32) -> bool {

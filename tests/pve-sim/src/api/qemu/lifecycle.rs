@@ -146,6 +146,7 @@ pub fn destroy(call: &Call) -> Outcome {
         state.update(job.vmid, |vm| *vm = Guest::locked(&job.node, "destroyed"))?;
         if state.ha.resource(job.vmid).is_some() {
             state.ha.remove(job.vmid, true);
+            state.ha.states.remove(&job.vmid);
         }
         drop(state);
         let rest = job.work(LATENCY.destroy / 4);
