@@ -14,8 +14,8 @@ const USER: &str = "pvepipe@pve";
 const SEEDS_ON_LOCAL: &str = "# Seeds will go on `local`, which ties each VM to its node until its seed is ejected. If you \
     have a shared storage for ISOs, name it in seed_datastore (in a record, cloud_init.seed.storage) and print this again.";
 
-const WIDE_FOR_HA: &str = "# `ha` takes Sys.Console on /, as Proxmox has no narrower privilege for HA. That is wide: it also opens \
-    each node's login prompt. To do without, leave `ha` out and add the VMs to HA yourself.";
+const WIDE_FOR_HA: &str = "# `ha` takes Sys.Console on /, as Proxmox has no narrower privilege for HA. That is wide: it \
+    controls HA for every guest. To do without, leave `ha` out and add the VMs to HA yourself.";
 
 /// A verb that needs more than `apply` does.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -168,8 +168,9 @@ pub fn commands(records: &[Record], verbs: &[Verb]) -> Vec<String> {
     for (path, privileges) in grants(records, verbs) {
         let (role, add_role) = pvepipe_cluster::role(&privileges);
         lines.extend(roles.insert(role.clone()).then_some(add_role));
+        let reach = pvepipe_cluster::reach(&privileges);
         lines.push(format!(
-            "pveum acl modify {} --users {USER} --roles {role}",
+            "pveum acl modify {} --users {USER} --roles {role}{reach}",
             path.replace(|c: char| !c.is_ascii_alphanumeric() && !"/._-".contains(c), "_")
         ));
     }

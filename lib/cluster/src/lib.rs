@@ -32,7 +32,7 @@ use pvepipe_record::{Code, Failure, Record};
 
 pub use images::{Stock, own_copy};
 pub use ours::Ours;
-pub use permissions::{Permissions, role};
+pub use permissions::{Permissions, reach, role};
 pub use read::locked;
 pub use replication::Job;
 pub use search::{Found, Search, not_ours};

@@ -69,7 +69,7 @@ impl Permissions {
     /// inherits, so the role also has everything that the login holds now.
     pub fn grant(&self, principal: &str, path: &str, missing: &[&str]) -> String {
         let (role, add_role) = role(&self.held(path).into_iter().chain(missing.iter().copied()).collect());
-        let commands = format!("{add_role}; pveum acl modify {path} --roles {role}");
+        let commands = format!("{add_role}; pveum acl modify {path} --roles {role}{}", reach(missing));
         match principal.split_once('!') {
             // A token cannot see which kind it is.
             Some((user, _)) => [
@@ -114,4 +114,9 @@ impl Cluster {
     pub fn permissions(&self) -> Result<Arc<Permissions>> {
         self.permissions.get((), Age::Any, || self.api.get("/access/permissions", &[]))
     }
+}
+
+/// The flag for a grant of these privileges, if it needs one. Inherited by /nodes, Sys.Console opens each login prompt.
+pub fn reach<'a>(privileges: impl IntoIterator<Item = &'a &'a str>) -> &'static str {
+    if privileges.into_iter().any(|name| *name == "Sys.Console") { " --propagate 0" } else { "" }
 }

@@ -111,7 +111,11 @@ pub fn grants(commands: &str) -> Vec<Grant> {
             .split(',')
             .collect::<Vec<_>>()
     };
-    lines.iter().filter(|words| words[1] == "acl").map(|words| Grant::new(words[3], &privileges(words[7]))).collect()
+    let grant = |words: &Vec<_>| Grant {
+        propagate: !words.ends_with(&["--propagate", "0"]),
+        ..Grant::new(words[3], &privileges(words[7]))
+    };
+    lines.iter().filter(|words| words[1] == "acl").map(grant).collect()
 }
 
 /// Exports the token that `role` prints for these records.

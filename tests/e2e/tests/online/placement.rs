@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pve_sim::Version;
+use pve_sim::{Grant, Version};
 use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
-use crate::fixtures::{add_nfs, edited, lab_after, vms, web};
+use crate::fixtures::{add_nfs, edited, grants, lab_after, vms, web};
 
 const FLEET: &str = r#""$EXAMPLES/vms/fleet.yaml""#;
 
@@ -123,4 +123,7 @@ fn ha_is_refused_for_a_local_disk_and_its_privilege_goes_only_to_those_who_use_i
     lab.without_writes(|| vms(&lab, "apply", &web(json!({"ha": true}))).fails("not_shared"));
     let role = |record| lab.pipe(&record, "pvepipe vms role").ok().stdout;
     assert!(role(web(json!({"ha": true}))).contains("Sys.Console") && !role(web(json!({}))).contains("Sys.Console"));
+    let reaches_the_nodes =
+        |grant: &Grant| grant.propagate && grant.privileges.iter().any(|name| name == "Sys.Console");
+    assert!(!grants(&role(web(json!({"ha": true})))).iter().any(reaches_the_nodes));
 }
