@@ -6,7 +6,7 @@ use pve_sim::{Grant, Version};
 use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
-use crate::fixtures::{add_nfs, edited, grants, lab_after, vms, web};
+use crate::fixtures::{add_nfs, edited, grants, lab_after, vms, web, with_role_for};
 
 const FLEET: &str = r#""$EXAMPLES/vms/fleet.yaml""#;
 
@@ -83,7 +83,8 @@ fn ha_takes_the_vms_on_both_versions_and_keeps_a_group_apart_on_9() {
 fn a_shutdown_waits_until_ha_has_noticed_its_vm() {
     let lab = lab_after(&web(json!({"clone": {"storage": "nfs"}})));
     let record = web(json!({"ha": true, "clone": {"storage": "nfs"}}));
-    let stopped = lab.pipe(&record, "pve-vm ha | pve-vm stop --shutdown-timeout 1").ok();
+    let login = with_role_for(&lab, &record);
+    let stopped = lab.pipe(&record, &format!("({login}; pve-vm ha | pve-vm stop --shutdown-timeout 1)")).ok();
     assert!(!stopped.stdout.contains("did not shut down"), "{}", stopped.stdout);
 }
 
