@@ -1,6 +1,6 @@
 //! The EFI disk and the TPM's state, which go on the root disk's storage.
 
-use pvepipe_record::{Code, Disk, Failure, Firmware, Note, Record};
+use pvepipe_record::{Code, Disk, DiskFormat, Failure, Firmware, Note, Record};
 
 use crate::model::Vm;
 
@@ -17,7 +17,12 @@ pub fn state_disks(record: &Record, vm: &Vm) -> Result<Vec<(String, String)>, Fa
     {
         let line = match vm.config.get(key) {
             Some(line) => line.to_owned(),
-            None => format!("{}:{request}", storage(record, vm, key)?),
+            None => {
+                let (storage, is_qcow2) = beside_the_root(record, vm, key)?;
+                // One raw file would keep the whole VM from having snapshots. Before 9.1, a TPM's state is always raw.
+                let format = if is_qcow2 && key == "efidisk0" { ",format=qcow2" } else { "" };
+                format!("{storage}:{request}{format}")
+            }
         };
         settings.push((key.to_owned(), line));
     }
@@ -30,9 +35,12 @@ pub fn advice(vm: &Vm) -> Option<Note> {
     is_changing.then(|| Note::new("bios", "a system that was installed under the other firmware may not boot"))
 }
 
-fn storage(record: &Record, vm: &Vm, key: &str) -> Result<String, Failure> {
-    let of_record = record.image_disk().into_iter().chain(&record.disks).find_map(|disk: &Disk| disk.storage.clone());
-    let of_root = vm.config.boot_disk().and_then(|slot| vm.config.drive(slot)?.storage().map(str::to_owned));
+/// The root disk's storage, and whether that disk is known to be a qcow2 file.
+fn beside_the_root(record: &Record, vm: &Vm, key: &str) -> Result<(String, bool), Failure> {
+    let as_asked = |disk: &Disk| Some((disk.storage.clone()?, disk.format == Some(DiskFormat::Qcow2)));
+    let of_record = record.image_disk().into_iter().chain(&record.disks).find_map(as_asked);
+    let root = vm.config.boot_disk().and_then(|slot| vm.config.drive(slot));
+    let of_root = root.and_then(|root| Some((root.storage()?.to_owned(), root.volume().ends_with(".qcow2"))));
     // A blank VM may have its data disks before its root.
     let storage = if record.template.is_some() { of_root.or(of_record) } else { of_record.or(of_root) };
     storage.ok_or_else(|| {

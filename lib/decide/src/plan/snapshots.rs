@@ -23,13 +23,22 @@ pub fn check_name(name: &str) -> names::Verdict {
 
 /// Refuses a disk that no release of Proxmox can take a snapshot of.
 pub fn check_storages(vm: &Vm, storages: &Storages) -> Result<(), Failure> {
-    for (slot, drive) in vm.config.disks() {
+    for (key, drive) in vm.config.all_disks().into_iter().filter(|(key, _)| !key.starts_with("unused")) {
         let is_qcow2 = drive.volume().ends_with(".qcow2");
         let storage = storages.get(storage_of(drive.volume()));
         if !is_qcow2 && storage.is_some_and(|storage| storage.keeps_formats() || storage.kind == "lvm") {
-            let message = format!("{slot} of VM {} is {}, which cannot have snapshots", vm.vmid, drive.volume());
-            return Err(Failure::new(Code::Unsupported, message)
-                .hint("give it a `storage` on LVM-thin, ZFS or Ceph, or another one with `format` qcow2, and sync"));
+            let message = format!("{key} of VM {} is {}, which cannot have snapshots", vm.vmid, drive.volume());
+            let by_hand = format!("qm disk move {} {key} STORAGE --delete 1", vm.vmid);
+            let hint = match key.as_str() {
+                "efidisk0" => format!("move it to LVM-thin, ZFS or Ceph, or add --format qcow2: {by_hand}"),
+                "tpmstate0" => format!(
+                    "stop the VM, and move it to LVM-thin, ZFS or Ceph, or from Proxmox VE 9.1 on add --format qcow2: {by_hand}"
+                ),
+                _ => {
+                    "give it a `storage` on LVM-thin, ZFS or Ceph, or another one with `format` qcow2, and sync".into()
+                }
+            };
+            return Err(Failure::new(Code::Unsupported, message).hint(hint));
         }
     }
     Ok(())

@@ -22,6 +22,17 @@ fn uefi_and_a_tpm_get_their_disks_once() {
 }
 
 #[test]
+fn in_a_directory_an_efi_disk_allows_snapshots_and_a_tpm_is_named_as_the_obstacle() {
+    let mut record = imported(json!({"firmware": "uefi"}));
+    record["disks"] = json!([{"from_image": true, "storage": "nfs", "format": "qcow2"}]);
+    let lab = lab_after(&record);
+    vms(&lab, "snapshot one", &record).ok();
+    record["tpm"] = json!(true);
+    vms(&lab, "apply", &record).ok();
+    lab.without_writes(|| vms(&lab, "snapshot two", &record).fails("unsupported").says("tpmstate0"));
+}
+
+#[test]
 fn other_firmware_waits_for_a_restart() {
     let lab = lab_after(&web(json!({})));
     let uefi = web(json!({"firmware": "uefi"}));
