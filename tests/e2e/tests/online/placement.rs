@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pve_sim::Version;
+use pve_sim::{Grant, Version};
 use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
-use crate::fixtures::{add_nfs, edited, lab_after, vms, web};
+use crate::fixtures::{add_nfs, edited, grants, lab_after, vms, web, with_role_for};
 
 const FLEET: &str = r#""$EXAMPLES/vms/fleet.yaml""#;
 
@@ -80,6 +80,15 @@ fn ha_takes_the_vms_on_both_versions_and_keeps_a_group_apart_on_9() {
 }
 
 #[test]
+fn a_shutdown_waits_until_ha_has_noticed_its_vm() {
+    let lab = lab_after(&web(json!({"clone": {"storage": "nfs"}})));
+    let record = web(json!({"ha": true, "clone": {"storage": "nfs"}}));
+    let login = with_role_for(&lab, &record);
+    let stopped = lab.pipe(&record, &format!("({login}; pve-vm ha | pve-vm stop --shutdown-timeout 1)")).ok();
+    assert!(!stopped.stdout.contains("did not shut down"), "{}", stopped.stdout);
+}
+
+#[test]
 fn a_vm_stays_where_ha_put_it_and_leaves_ha_by_sync() {
     let lab = lab_after(&pair_under_ha());
     lab.ha_relocate(lab.vm("web1").0, "pve3");
@@ -93,9 +102,29 @@ fn a_vm_stays_where_ha_put_it_and_leaves_ha_by_sync() {
 }
 
 #[test]
+fn no_rule_is_left_with_one_vm() {
+    let rules = |lab: &Lab| lab.admin("GET", "/cluster/ha/rules", Value::Null).unwrap();
+    let without = edited(pair_under_ha(), "/1/ha", json!(false));
+    for verb in ["sync -auto-approve", "destroy -auto-approve -target web2"] {
+        let lab = lab_after(&pair_under_ha());
+        vms(&lab, verb, &without).ok();
+        assert_eq!(rules(&lab), json!([]), "{verb}");
+    }
+
+    let lab = lab_after(&pair_under_ha());
+    lab.admin("DELETE", &format!("/cluster/ha/resources/vm:{}", lab.vm("web2").0), Value::Null).unwrap();
+    assert_eq!(vms(&lab, "status", &without).exits(2).note("ha rule")["verb"], "apply");
+    vms(&lab, "apply", &without).ok();
+    assert_eq!(rules(&lab), json!([]));
+}
+
+#[test]
 fn ha_is_refused_for_a_local_disk_and_its_privilege_goes_only_to_those_who_use_it() {
     let lab = Lab::default();
     lab.without_writes(|| vms(&lab, "apply", &web(json!({"ha": true}))).fails("not_shared"));
     let role = |record| lab.pipe(&record, "pvepipe vms role").ok().stdout;
     assert!(role(web(json!({"ha": true}))).contains("Sys.Console") && !role(web(json!({}))).contains("Sys.Console"));
+    let reaches_the_nodes =
+        |grant: &Grant| grant.propagate && grant.privileges.iter().any(|name| name == "Sys.Console");
+    assert!(!grants(&role(web(json!({"ha": true})))).iter().any(reaches_the_nodes));
 }

@@ -10,6 +10,7 @@ use crate::model::Config;
 use crate::model::ha::{Command, vmid_of};
 use crate::world::{Busy, World};
 use crate::{LATENCY, Power};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ impl Manager {
     }
 
     pub fn wake(self) {
-        if self.world.state().ha.resources.is_empty() {
+        if self.vmids().is_empty() {
             return;
         }
         let busy = Busy::new(&self.world);
@@ -55,12 +56,19 @@ impl Manager {
         self.world.state().ha.node_count = self.world.cluster.nodes.len();
         let commands = std::mem::take(&mut self.world.state().ha.commands);
         for (vmid, command) in commands {
-            if self.can_act_on(vmid) && !self.world.state().ha.has_failed(vmid) {
+            // A command is lost on a resource that the manager meets for the first time.
+            let is_known = self.world.state().ha.states.contains_key(&vmid);
+            if is_known && self.can_act_on(vmid) && !self.world.state().ha.has_failed(vmid) {
                 self.obey(vmid, command);
             }
         }
-        let vmids: Vec<u32> = self.world.state().ha.resources.keys().filter_map(|sid| vmid_of(sid)).collect();
-        vmids.into_iter().for_each(|vmid| self.steer(vmid));
+        self.vmids().into_iter().for_each(|vmid| self.steer(vmid));
+    }
+
+    /// Of the resources, and of those that it has yet to forget.
+    fn vmids(&self) -> BTreeSet<u32> {
+        let ha = &self.world.state().ha;
+        ha.resources.keys().filter_map(|sid| vmid_of(sid)).chain(ha.states.keys().copied()).collect()
     }
 
     fn can_act_on(&self, vmid: u32) -> bool {
