@@ -50,16 +50,28 @@ pub fn drive(slot: Slot, disk: &Disk, mark: &Mark, pool: &Pool) -> Element {
     let driver = tag("driver", &[("name", "qemu"), ("type", "qcow2")])
         .with_attribute("cache", disk.cache)
         .with_attribute("discard", (disk.discard == Some(true)).then_some("unmap"));
-    let backing = tag("backingStore", &[("type", "file")]).with([
-        tag("format", &[("type", "qcow2")]),
-        tag("source", &[("file", &pool.path(&mark.base))]),
-        tag("backingStore", &[]),
-    ]);
-    let of_root = (slot == mark.root).then(|| [backing, tag("boot", &[("order", "1")])]);
+    let of_root = (slot == mark.root).then(|| [backing(&pool.path(&mark.base)), tag("boot", &[("order", "1")])]);
     plugged_in("disk", slot, &pool.path(&names::disk_file(&mark.name, slot)))
         .with([driver])
         .with(of_root.into_iter().flatten())
         .with(disk.guest_serial().map(|serial| text("serial", serial)))
+}
+
+fn backing(path: &str) -> Element {
+    let parts = [tag("format", &[("type", "qcow2")]), tag("source", &[("file", path)]), tag("backingStore", &[])];
+    tag("backingStore", &[("type", "file")]).with(parts)
+}
+
+/// The domain as its owner may have edited it, with another backing file for one drive.
+pub fn rebased(mut domain: Element, device: &str, base_path: &str) -> Element {
+    let devices = domain.get_mut_child("devices").into_iter().flat_map(|devices| &mut devices.children);
+    for disk in devices.filter_map(|node| node.as_mut_element()) {
+        if disk.name == "disk" && disk.get("target/@dev").as_deref() == Some(device) {
+            disk.take_child("backingStore");
+            *disk = disk.clone().with([backing(base_path)]);
+        }
+    }
+    domain
 }
 
 /// On SCSI, since Debian 12's cloud kernel cannot read SATA, and q35 has no IDE.

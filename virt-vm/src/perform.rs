@@ -8,7 +8,7 @@ use pvepipe_record::{Action, Change, Code, Failure, Image};
 
 use crate::plan::{Job, Plan, Step};
 use crate::virsh::{STDIN, Virsh, file_with, no_scratch};
-use crate::xml::Tree;
+use crate::xml::{self, Tree};
 use crate::{base_image, definition};
 
 const SHUTDOWN_SECONDS: u32 = 60;
@@ -70,6 +70,11 @@ impl<'a> Performer<'a> {
                 let bytes = self.virsh.volume(pool, base_path)?.bytes.max(*bytes);
                 let volume = definition::volume(file, "qcow2", bytes, Some(base_path));
                 self.give(&["vol-create", "--pool", pool], &volume.to_xml())
+            }
+            // libvirt changes a disk only with the whole domain.
+            Step::Rebase { uuid, device, base_path } => {
+                let domain = xml::parse(&self.virsh.run(&["dumpxml", uuid, "--inactive", "--security-info"])?)?;
+                self.give(&["define"], &definition::rebased(domain, device, base_path).to_xml())
             }
             Step::Stop { uuid, gently } => self.stop(subject, uuid, *gently),
         }

@@ -176,7 +176,7 @@ fn seed(
     Ok(())
 }
 
-pub fn attach(mark: &Mark, device: &Element) -> Step {
+fn attach(mark: &Mark, device: &Element) -> Step {
     virsh_with(&["attach-device", "--domain", &mark.uuid, "--config"], device)
 }
 

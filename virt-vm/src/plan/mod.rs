@@ -66,6 +66,12 @@ pub enum Step {
         base_path: String,
         bytes: u64,
     },
+    /// Makes this drive's definition name another backing file.
+    Rebase {
+        uuid: String,
+        device: String,
+        base_path: String,
+    },
     Stop {
         uuid: String,
         gently: bool,

@@ -3,11 +3,11 @@
 use pvepipe_record::{Action, Change, Code, Failure, Note, Phase, Slot};
 use pvepipe_roll::{Roll, RollKind, RollStep};
 
-use super::{Plan, Step, delete_if_present, ensure, shared, virsh, write_mark};
+use super::{Plan, Step, delete_if_present, ensure, shared, write_mark};
 use crate::host::{Domain, Hardware, Host, Pool, not_ours};
 use crate::mark::{Mark, Owner};
+use crate::names;
 use crate::wanted::Wanted;
-use crate::{definition, names};
 
 /// Why the domain needs rolling, even though nobody named it.
 pub fn reason(kind: RollKind, wanted: &Wanted, domain: &Domain, mark: &Mark) -> Option<String> {
@@ -88,13 +88,9 @@ pub fn take_down(kind: RollKind, host: &Host, pool: &Pool, wanted: &Wanted) -> R
         plan.add(Change::new(Action::Remove, "image").from(&mark.base), delete_if_present(pool, &mark.base));
     }
     let anew = Mark { phase: Phase::New, base, first_boot: None, rebuilds: mark.rebuilds + 1, ..down };
-    // The root's drive names its backing file, and libvirt changes a disk only by taking it off.
-    let device = names::device(mark.root);
-    let detach =
-        domain.config.drives.contains_key(&device).then(|| virsh(&["detach-disk", &mark.uuid, &device, "--config"]));
-    let root = wanted.disks.iter().filter(|(slot, _)| *slot == mark.root);
-    let attach = root.map(|(slot, disk)| ensure::attach(mark, &definition::drive(*slot, disk, &anew, pool)));
-    plan.add(None, detach.into_iter().chain(attach).chain([write_mark(&anew)]));
+    let rebase =
+        Step::Rebase { uuid: mark.uuid.clone(), device: names::device(mark.root), base_path: pool.path(&anew.base) };
+    plan.add(None, [rebase, write_mark(&anew)]);
     Ok(Plan { mark: Some(anew), ..plan })
 }
 
@@ -119,8 +115,8 @@ fn check_replace(host: &Host, pool: &Pool, wanted: &Wanted, domain: &Domain, mar
     for slot in erased(wanted, mark) {
         let file = names::disk_file(&mark.name, slot);
         let path = pool.path(&file);
-        if domain.config.drives.get(&names::device(slot)).is_some_and(|drive| drive.path.as_ref() != Some(&path)) {
-            return Err(not_ours(format!("{slot} holds another file than {path}")).hint("put that file back first"));
+        if domain.config.drives.get(&names::device(slot)).is_none_or(|drive| drive.path.as_ref() != Some(&path)) {
+            return Err(not_ours(format!("{slot} does not hold {path}")).hint("put that file back first"));
         }
         if is_needed_by_others(host, pool, mark, &file) {
             return Err(

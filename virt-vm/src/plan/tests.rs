@@ -1,6 +1,7 @@
 //! Plans for hosts that are read back from the XML that we write.
 
 use pvepipe_record::{Code, Effect, Failure, Phase, Record, Rendered};
+use pvepipe_roll::RollKind::{Replace, Restart};
 use serde_json::{Value, json};
 
 use super::*;
@@ -64,6 +65,7 @@ fn commands(plan: &Plan) -> String {
         Step::Virsh { arguments, .. } if arguments[0] == "vol-delete" => format!("-{}", arguments[4]),
         Step::Virsh { arguments, .. } => arguments[0].clone(),
         Step::PutImage { file, .. } | Step::PutSeed { file, .. } | Step::MakeRoot { file, .. } => format!("+{file}"),
+        Step::Rebase { .. } => "rebase".into(),
         Step::Stop { gently, .. } => if *gently { "shutdown" } else { "stop" }.into(),
     };
     plan.jobs.iter().flat_map(|job| &job.steps).map(word).collect::<Vec<_>>().join(" ")
@@ -277,4 +279,79 @@ fn records_must_agree_on_what_they_share() {
     assert!(clashes("a", json!({"stack": "other"})));
     assert!(clashes("b", json!({"image": {"path": "elsewhere/os.img"}})));
     assert!(clashes("b", json!({"nics": [{"address": "10.73.1.2/24", "gateway": "10.73.1.1"}]})));
+}
+
+fn take_down(host: &Host, wanted: &Wanted) -> Result<Plan, Failure> {
+    roll::take_down(Replace, host, &host.pools[0], wanted)
+}
+
+#[test]
+fn replace_takes_the_root_and_an_image_that_nobody_else_needs() {
+    let newer = wanted("a", json!({"image": {"path": "newer.qcow2"}}));
+    for (domains, image) in [(&["a"][..], " -os_base.qcow2"), (&["a", "b"], "")] {
+        let host = host_with(domains, Phase::Done);
+        let plan = take_down(&host, &newer).unwrap();
+        assert_eq!(commands(&plan), format!("metadata shutdown -a_virtio0.qcow2{image} rebase metadata"));
+        let rebuilt = roll::foresee(&host, &newer, &plan).unwrap();
+        assert_eq!(commands(&rebuilt), "+newer_base.qcow2 +a_virtio0.qcow2 -a_seed.iso +a_seed.iso metadata");
+        assert_ne!(rebuilt.mark.unwrap().instance(), roll::found(&host, &newer).unwrap().1.instance());
+    }
+}
+
+#[test]
+fn replace_erases_a_data_disk_only_where_the_record_says_so() {
+    let disks = json!([{"from_image": true}, {"interface": "virtio1", "size_gib": 40, "wipe_on_replace": true}]);
+    let (host, wiped) = (host_with(&["a", "b"], Phase::Done), wanted("a", json!({"disks": disks})));
+    let plan = take_down(&host, &wiped).unwrap();
+    assert_eq!(commands(&plan), "metadata shutdown -a_virtio0.qcow2 -a_virtio1.qcow2 rebase metadata");
+    assert!(commands(&roll::foresee(&host, &wiped, &plan).unwrap()).starts_with("+a_virtio0.qcow2 vol-create "));
+}
+
+#[test]
+fn replace_keeps_an_image_that_a_strangers_domain_is_built_on() {
+    let mut host = host_with(&["a"], Phase::Done);
+    let disk = "<disk><backingStore><source file='/i/pvepipe-lab/os_base.qcow2'/></backingStore></disk>";
+    host.domains.push(domain_from(&format!("<domain><name>theirs</name><devices>{disk}</devices></domain>")));
+    for wanted in [wanted("a", json!({})), wanted("a", json!({"image": {"path": "newer.qcow2"}}))] {
+        let plan = take_down(&host, &wanted).unwrap();
+        let all = commands(&plan) + &commands(&roll::foresee(&host, &wanted, &plan).unwrap());
+        assert!(!all.contains("os_base"), "{all}");
+    }
+}
+
+#[test]
+fn a_roll_is_due_only_for_what_it_settles() {
+    let mut host = host_with(&["a"], Phase::Done);
+    let due = |host: &Host, patch| {
+        let wanted = wanted("a", patch);
+        let (domain, mark) = roll::found(host, &wanted).unwrap();
+        [Restart, Replace].map(|kind| roll::reason(kind, &wanted, domain, mark).is_some())
+    };
+    assert_eq!(due(&host, json!({"cores": 8})), [false, false]);
+    assert_eq!(due(&host, json!({"cloud_init": {"delivery": "iso", "user": "other"}})), [false, true]);
+    host.domains[0].live.as_mut().unwrap().memory_mib.current = 512;
+    assert_eq!(due(&host, json!({})), [false, false]);
+    host.domains[0].config.cores.maximum = 8;
+    assert_eq!(due(&host, json!({})), [true, false]);
+}
+
+#[test]
+fn apply_leaves_a_domain_alone_while_it_may_lack_its_root() {
+    let (mut host, wanted) = (host_with(&["a"], Phase::Done), wanted("a", json!({})));
+    assert!(roll::left_alone(&host, "lab", "a").is_none());
+    let mark = take_down(&host, &wanted).unwrap().mark.unwrap();
+    host.domains[0] = Domain::read(&read_back(&definition::domain(&wanted, &mark, &host.pools[0], true)), None, false);
+    assert_eq!(host.domains[0].owner, Owner::Us(mark));
+    assert_eq!(notes(&roll::left_alone(&host, "lab", "a").unwrap()), ["vm"]);
+}
+
+#[test]
+fn another_backing_file_is_all_that_changes_in_a_domain() {
+    let (host, wanted) = (host_with(&["a"], Phase::Done), wanted("a", json!({})));
+    let before = read_back(&definition::domain(&wanted, roll::found(&host, &wanted).unwrap().1, &host.pools[0], true));
+    let after = read_back(&definition::rebased(before.clone(), "vda", "/i/newer"));
+    let [before, after] = [before, after].map(|domain| Domain::read(&domain, None, false));
+    assert_eq!((&before.config, &before.owner), (&after.config, &after.owner));
+    let changed: Vec<_> = before.paths.symmetric_difference(&after.paths).collect();
+    assert_eq!(changed, ["/i/newer", "/i/pvepipe-lab/os_base.qcow2"]);
 }
