@@ -4,7 +4,8 @@ use pve_sim::Grant;
 use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
-use crate::fixtures::{OTHER_KEY, add_guest_with, db, edited, user_data, web, with};
+use crate::fixtures::{OTHER_KEY, QFENCE, add_guest_with, db, edited, user_data, web, with};
+use crate::voter_upgrades::VOTERS_SSH;
 
 /// Each has a name, a script that prepares the cluster, and the command to disturb.
 pub fn scenarios() -> Vec<(&'static str, String, String)> {
@@ -29,6 +30,13 @@ pub fn scenarios() -> Vec<(&'static str, String, String)> {
         ),
         ("saved plan", all(&[apply]), all(&["plan -out saved tagged.json other.json", "apply -plan saved"])),
         ("ha apply", "true".into(), vms("apply ha.json")),
+        (
+            "qfence upgrade",
+            format!("cat voters-ssh >bin/ssh && pvepipe qfence apply {QFENCE}"),
+            format!(
+                "pvepipe qfence upgrade -auto-approve {QFENCE} -var qfence_repo_ref=v2 && [ $(cat *.runs) = v2v2v2 ]"
+            ),
+        ),
     ]
 }
 
@@ -60,6 +68,7 @@ pub fn furnish(lab: &Lab) {
         lab.write(&format!("{name}.json"), records.to_string());
     }
     add_guest_with(lab, &format!("{KEY}\n"));
+    lab.write("voters-ssh", VOTERS_SSH);
     let further = Grant::new("/", &["VM.Snapshot", "VM.Snapshot.Rollback", "Sys.Audit", "Sys.Console"]);
     lab.write("token", lab.add_token([lab.least_privileges(), vec![further]].concat()));
 }
