@@ -179,14 +179,18 @@ impl Rollout<'_> {
         model::Roll { kind: self.kind, step }
     }
 
-    pub fn change(&self, reason: &str) -> Change {
+    pub fn change(&self, record: &Record, reason: &str) -> Change {
         let action = match self.kind {
             RollKind::Replace => Action::Replace,
             RollKind::Restart => Action::Restart,
             RollKind::Sync => Action::Sync,
             RollKind::Upgrade => Action::Upgrade,
         };
-        Change::new(action, "vm").to(reason)
+        // Whatever the reason, the reader has to see which ref it is.
+        match roll::ref_to_build(record).filter(|to_build| self.kind == RollKind::Upgrade && to_build != reason) {
+            Some(to_build) => Change::new(action, "vm").to(format!("{to_build}, {reason}")),
+            None => Change::new(action, "vm").to(reason),
+        }
     }
 
     fn clearing(&self) -> Change {
@@ -196,7 +200,7 @@ impl Rollout<'_> {
     fn predict_roll(&self, records: &mut [Record], vms: &[(Vm, Mark)], course: &Course) -> Blamed<()> {
         for (index, reason) in &course.chosen {
             let (record, (vm, mark)) = (&mut records[*index], &vms[*index]);
-            record.status.add_change(self.change(reason));
+            record.status.add_change(self.change(record, reason));
             match self.kind {
                 RollKind::Replace => blame(*index, self.predict_replace(record, vm, mark))?,
                 RollKind::Sync => blame(*index, predict_sync(record, vm))?,

@@ -36,7 +36,7 @@ impl Rollout<'_> {
             self.drain(records, index, mark)?;
         }
         let record = &mut records[index];
-        record.status.add_change(self.change(reason));
+        record.status.add_change(self.change(record, reason));
         if self.kind == RollKind::Upgrade {
             return blame(index, self.upgrade(record, mark));
         }

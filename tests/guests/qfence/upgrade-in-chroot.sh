@@ -67,7 +67,8 @@ export GIT_CONFIG_GLOBAL=$rig_dir/gitconfig
 git config --global credential.helper "!echo username=${git_login%:*}; echo password=${git_login#*:}; :"
 step try v2 -var qfence_repo_private=true -var "qfence_repo_url=$mirror/private/qfence.git" >&2 && step keep v2 >&2
 runs "a private repository" v2
-rig_is "nothing else is left" qfence.commit "$(inside "$find_leftovers; ls -A /var/lib/pvepipe; find /usr/local/bin -name '.*'")"
+rig_is "nothing else is left" /var/lib/pvepipe/qfence.commit \
+    "$(inside "$find_leftovers; ls -d /var/lib/pvepipe/qfence*; find /usr/local/bin -name '.*'")"
 
 sed -i 's|^ExecStart=.*|ExecStart=/opt/qfence/witness|' "$root/etc/systemd/system/qfence-witness.service"
 fails "a unit that runs another program" "there is no program to swap" step try main

@@ -21,14 +21,18 @@ pub fn reason(kind: RollKind, record: &Record, vm: &Vm, mark: &Mark) -> Option<S
             (vm.is_running() && !pending.is_empty()).then(|| format!("to apply {}", pending.join(", ")))
         }
         RollKind::Upgrade => {
-            let reference = &record.cloud_init.as_ref()?.qfence.as_ref()?.repo.reference;
             // Without hashes for the parts, the ref may be what has changed.
             let may_differ = drift::of(record, vm, mark).contains(&Part::Ref) || lacks_parts(record, vm, mark);
-            may_differ.then(|| format!("to build {reference}"))
+            ref_to_build(record).filter(|_| may_differ)
         }
         // That takes the cluster's word on storages and HA, so the stage itself is asked.
         RollKind::Sync => None,
     }
+}
+
+/// What an upgrade would do, in words.
+pub fn ref_to_build(record: &Record) -> Option<String> {
+    Some(format!("to build {}", record.cloud_init.as_ref()?.qfence.as_ref()?.repo.reference))
 }
 
 fn lacks_parts(record: &Record, vm: &Vm, mark: &Mark) -> bool {

@@ -188,7 +188,7 @@ fn targets_are_taken_at_an_unchanged_ref_and_one_that_fails_is_taken_again() {
     let lab = voters();
     let both = "-target qfence-east -target qfence-west";
     lab.write("west.build", FAILS);
-    upgrade(&lab, both).exits(1);
+    upgrade(&lab, both).exits(1).says("to build v1.4.0, as -target asked");
     mend(&lab, "west.build");
     upgrade(&lab, both).ok();
     assert!(!lab.read("calls").contains("east build"));
