@@ -34,9 +34,15 @@ fn data(volume: &Volume) -> Option<&str> {
     if let Content::Data(text) = &volume.content { Some(text) } else { None }
 }
 
+pub fn texts_on_two_volumes(snapshot: &Snapshot) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    snapshot.volumes.iter().filter_map(data).filter(|text| !seen.insert(*text)).map(String::from).collect()
+}
+
 pub struct Evidence<'a> {
     pub command: &'a Command,
     pub wanted: &'a BTreeMap<Id, Wanted>,
+    pub copied: &'a BTreeSet<String>,
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
     pub writes: Vec<Request>,
@@ -93,7 +99,13 @@ impl Evidence<'_> {
             let wanted = self.id_of(volume.vmid).map(|id| &self.wanted[&id]);
             let may_go = wanted.is_some_and(|wanted| match self.command.verb {
                 Verb::Destroy => true,
-                Verb::Prune => !wanted.is_listed || (text.starts_with(ADDED) && !wanted.has_added_disk),
+                Verb::Prune => {
+                    let is_taken_off = text.starts_with(ADDED) && !wanted.has_added_disk;
+                    // The source of a move holds the last of a disk that `replace` has wiped since.
+                    let is_old_source =
+                        self.copied.contains(text) && (text.starts_with(ROOT) || text.starts_with(WIPED));
+                    !wanted.is_listed || is_taken_off || is_old_source
+                }
                 Verb::Replace => text.starts_with(ROOT) || (text.starts_with(WIPED) && wanted.wipes),
                 Verb::Apply | Verb::Restart | Verb::Sync => false,
             });

@@ -1,6 +1,6 @@
 //! A simulated cluster, and the users' files, as a history leaves them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pve_sim::{Content, Fault, Snapshot};
 use pvepipe_e2e::{Ending, Lab, Run};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::by_hand::{Hands, STRANGER};
 use super::model::{IDS, Id, Wanted};
-use super::rules::{Evidence, Verdict, find};
+use super::rules::{Evidence, Verdict, find, texts_on_two_volumes};
 use super::settling;
 use super::steps::{Command, Mishap, Step, Verb};
 use crate::fixtures::{add_template, with};
@@ -17,6 +17,8 @@ pub struct World {
     pub lab: Lab,
     wanted: BTreeMap<Id, Wanted>,
     volumes_filled: usize,
+    /// The texts that a move has left on two volumes.
+    copied: BTreeSet<String>,
     pub statuses: Vec<Option<i32>>,
     /// How often `status` has exited 0.
     pub times_settled: usize,
@@ -33,7 +35,15 @@ impl World {
         add_template(&lab, "pve1", 9100, json!({}));
         lab.add_vm("pve1", STRANGER, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
         let wanted = IDS.into_iter().zip(1..).map(|(id, host)| (id, Wanted::new(host))).collect();
-        Self { lab, wanted, volumes_filled: 0, statuses: Vec::new(), times_settled: 0, last_said: String::new() }
+        Self {
+            lab,
+            wanted,
+            volumes_filled: 0,
+            copied: BTreeSet::new(),
+            statuses: Vec::new(),
+            times_settled: 0,
+            last_said: String::new(),
+        }
     }
 
     pub fn take(&mut self, step: &Step) -> Verdict {
@@ -84,14 +94,24 @@ impl World {
         self.statuses.push(ending.run.status);
         self.last_said.clone_from(&ending.run.stderr);
         let after = &self.lab.snapshot();
-        let evidence = Evidence { command, wanted: &self.wanted, before, after, writes, events, ending: &ending };
+        self.copied.extend(texts_on_two_volumes(before));
+        let evidence = Evidence {
+            command,
+            wanted: &self.wanted,
+            copied: &self.copied,
+            before,
+            after,
+            writes,
+            events,
+            ending: &ending,
+        };
         evidence.judge().map_err(|(rule, what)| (rule, format!("{what}\n$ {line}\n{}", ending.run.stderr)))
     }
 
     /// Runs `status` on this VM's stack.
     pub fn status(&self, about: Id) -> Run {
         self.write_files(about, None);
-        self.lab.sh("pvepipe vms status -var-file stack.tfvars vms.json")
+        self.lab.sh(&format!("pvepipe vms status -var-file stack.tfvars -whole-stack {} vms.json", about.stack))
     }
 
     /// Writes the files that a command reads.
