@@ -67,12 +67,19 @@ pub fn run(kind: RollKind, options: &Options, virsh: &Virsh, records: &mut [Reco
     }
 }
 
+struct Course {
+    /// The domains to take, each with the reason.
+    chosen: Vec<(usize, String)>,
+    /// The others that have something of this roll in their marks.
+    left_over: Vec<usize>,
+}
+
 impl Rollout<'_> {
     fn run(&mut self, records: &mut [Record]) -> Blamed<()> {
         let dry_run = records.iter().any(|record| record.status.dry_run);
         records.iter_mut().for_each(|record| record.status.dry_run = dry_run);
         blame(0, self.look())?;
-        let (chosen, left_over) = self.set_course(records)?;
+        let Course { chosen, left_over } = self.set_course(records)?;
         for (index, reason) in &chosen {
             let plans = blame(*index, self.prepare(&mut records[*index], *index))?;
             if dry_run {
@@ -90,8 +97,7 @@ impl Rollout<'_> {
         if dry_run { Ok(()) } else { self.follow(records, &chosen, &left_over) }
     }
 
-    /// Gives the domains to take, each with the reason, and the others that have something of this roll in their marks.
-    fn set_course(&self, records: &mut [Record]) -> Blamed<(Vec<(usize, String)>, Vec<usize>)> {
+    fn set_course(&self, records: &mut [Record]) -> Blamed<Course> {
         let candidates =
             records.iter_mut().enumerate().map(|(index, record)| blame(index, self.candidate(record, index)));
         let candidates: Vec<_> = candidates.collect::<Blamed<_>>()?;
@@ -121,7 +127,7 @@ impl Rollout<'_> {
             }
             left_over.extend(step.map(|_| index));
         }
-        Ok((chosen, left_over))
+        Ok(Course { chosen, left_over })
     }
 
     fn candidate(&self, record: &mut Record, index: usize) -> Result<Candidate, Failure> {

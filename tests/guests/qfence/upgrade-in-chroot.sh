@@ -11,7 +11,8 @@ echo built >>/builds
 
 # step try|keep|undo REF [FLOW_OPTION...]
 step() {
-    pvepipe qfence records -q -target qfence-witness -var "qfence_repo_ref=$2" "${@:3}" | pvepipe upgrade "$1" 2>&1 >/dev/null
+    pvepipe qfence records -q -target qfence-witness -var "qfence_repo_ref=$2" "${@:3}" |
+        { pvepipe upgrade "$1" >/dev/null; } 2>&1
 }
 
 # runs WHAT REF: the program, the file beside it and the guest's note all are that ref's.

@@ -8,14 +8,14 @@ use crate::model::{Mark, Props, Vm, spelling};
 
 /// What may be done to the cards.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leave {
-    ToAdd,
+pub enum Allowed {
+    Add,
     /// The guest knows a card by its MAC, so that stays.
-    ToChangeLive,
-    ToAddAndChange,
+    ChangeLive,
+    AddAndChange,
 }
 
-pub fn plan(record: &Record, vm: &Vm, leave: Leave, mark: &mut Mark, step: &mut Step) {
+pub fn plan(record: &Record, vm: &Vm, allowed: Allowed, mark: &mut Mark, step: &mut Step) {
     for (index, nic) in record.nics.iter().enumerate().filter(|(_, nic)| !nic.is_placeholder()) {
         let key = format!("net{index}");
         if vm.config.is_leaving(&key) {
@@ -24,7 +24,7 @@ pub fn plan(record: &Record, vm: &Vm, leave: Leave, mark: &mut Mark, step: &mut 
         }
         let mut card = read(vm, index);
         let is_missing = card.get("model").is_none();
-        if is_missing && leave == Leave::ToChangeLive {
+        if is_missing && allowed == Allowed::ChangeLive {
             continue;
         }
         if is_missing {
@@ -33,7 +33,7 @@ pub fn plan(record: &Record, vm: &Vm, leave: Leave, mark: &mut Mark, step: &mut 
         }
         let mut differing = properties(nic);
         differing.retain(|(property, value)| !spelling::same(&format!("net.{property}"), card.get(property), value));
-        if !is_missing && leave != Leave::ToAddAndChange {
+        if !is_missing && allowed != Allowed::AddAndChange {
             for (_, mac) in differing.extract_if(.., |(property, _)| *property == "macaddr") {
                 let difference = Difference::new(
                     &key,
@@ -56,7 +56,7 @@ pub fn plan(record: &Record, vm: &Vm, leave: Leave, mark: &mut Mark, step: &mut 
         } else if differing.is_empty() {
             step.differences.extend(effect::pending(vm, &key));
             continue;
-        } else if leave == Leave::ToAdd {
+        } else if allowed == Allowed::Add {
             let difference =
                 Difference::new(key, "is left as it is, since changing it would cut a live link", Remedy::Sync);
             step.differences.push(difference.values(Some(&before), show(&card)));

@@ -3,7 +3,7 @@
 use pvepipe_record::settings::{goes_with_its_option, is_held};
 use pvepipe_record::{Change, Failure, Item, Record};
 
-use super::nics::Leave;
+use super::nics::Allowed;
 use super::sync::{rename, take_off};
 use super::{Step, effect, firmware, nics, own_mark, ownership};
 use crate::model::{Mark, STATE_DISKS, Vm, spelling, without_mark};
@@ -23,7 +23,7 @@ pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
         }
     }
     let awaits_first_boot = vm.awaits_first_boot(&mark, record);
-    nics::plan(record, vm, if awaits_first_boot { Leave::ToAddAndChange } else { Leave::ToAdd }, &mut mark, &mut step);
+    nics::plan(record, vm, if awaits_first_boot { Allowed::AddAndChange } else { Allowed::Add }, &mut mark, &mut step);
     if awaits_first_boot {
         plan_name(record.name()?, vm, &mut mark, &mut step);
     } else {

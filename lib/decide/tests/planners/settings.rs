@@ -41,7 +41,7 @@ fn what_would_hurt_a_vm_that_has_booted_is_a_difference_with_a_remedy() {
     for (fields, has, setting, remedy) in [
         (json!({"cores": 4}), "pending cores: 4", "cores", Remedy::Restart),
         (json!({"nics": [{"vlan": 7}]}), CARD, "net0", Remedy::Sync),
-        (json!({}), "name: renamed", "name", Remedy::ByHand),
+        (json!({}), "name: renamed", "name", Remedy::Sync),
     ] {
         let planned = plan(&record(fields), &vm(BOOTED, &[has]), &settings::step);
         assert_eq!((planned.writes, planned.differences), (vec![], vec![(setting.into(), remedy)]));

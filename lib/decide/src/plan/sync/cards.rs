@@ -3,13 +3,13 @@
 use pvepipe_record::{Change, Failure, Note, Part, Record};
 
 use crate::model::Vm;
-use crate::plan::nics::{self, Leave};
+use crate::plan::nics::{self, Allowed};
 use crate::plan::{Step, drift, own_mark};
 
 pub fn step(record: &Record, vm: &Vm) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     let mut step = Step::default();
-    nics::plan(record, vm, Leave::ToChangeLive, &mut mark, &mut step);
+    nics::plan(record, vm, Allowed::ChangeLive, &mut mark, &mut step);
     step.differences.clear();
     for part in drift::of(record, vm, &mark) {
         let Part::Mtu(index) = part else { continue };
