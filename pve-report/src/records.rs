@@ -71,6 +71,9 @@ pub fn run(options: &Options) -> anyhow::Result<u8> {
             Some(_) => problems.push(slip),
         }
     }
+    if options.verb == Some(Verb::Status) && options.fresh && options.stack.is_none() && batch.items.is_empty() {
+        problems.push("with no record, there is no stack to look at: name it with -var stack=NAME".into());
+    }
     batch.sort();
     for record in batch.records() {
         record.status.error.iter().for_each(|error| say::problem(&record.label(), &error.problem));

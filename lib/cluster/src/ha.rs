@@ -10,12 +10,14 @@ use pvepipe_record::{Code, Record};
 use serde::Deserialize;
 
 use crate::Cluster;
+use crate::loose::Loose;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ResourceRow {
     sid: String,
     comment: String,
+    state: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,6 +25,7 @@ struct ResourceRow {
 struct RuleRow {
     rule: String,
     resources: String,
+    disable: Loose,
 }
 
 fn vmid_of(sid: &str) -> Option<u32> {
@@ -56,8 +59,9 @@ impl Cluster {
                 }
                 answer => answer?,
             };
-            let resource =
-                |row: ResourceRow| Some(Resource { vmid: vmid_of(&row.sid)?, comment: row.comment.trim().into() });
+            let resource = |row: ResourceRow| {
+                Some(Resource { vmid: vmid_of(&row.sid)?, comment: row.comment.trim().into(), state: row.state })
+            };
             Ok(rows.into_iter().filter_map(resource).collect())
         })
     }
@@ -71,8 +75,11 @@ impl Cluster {
             Err(error) if error.is(Complaint::NoHaRules) => return Ok(None),
             answer => answer?,
         };
-        let rule =
-            |row: RuleRow| Rule { id: row.rule, members: row.resources.split(',').filter_map(vmid_of).collect() };
+        let rule = |row: RuleRow| Rule {
+            id: row.rule,
+            members: row.resources.split(',').filter_map(vmid_of).collect(),
+            is_disabled: row.disable.is_on(),
+        };
         Ok(Some(rows.into_iter().map(rule).collect()))
     }
 }

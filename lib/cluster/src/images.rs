@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use pvepipe_decide::model::{Mark, file_names};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, parallel_map};
+use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Image, Purpose, Record, short_hash};
 
-use crate::Cluster;
+use crate::{Cluster, Guest};
 
 pub enum Stock {
     /// This volume holds the image.
@@ -105,12 +105,6 @@ impl Cluster {
 
     /// Each with its VM's node.
     fn marks(&self) -> Result<Arc<Vec<(String, Mark)>>> {
-        self.marks.get((), Age::Any, || {
-            let survey = self.survey(Age::Any)?;
-            let tagged = survey.vms().filter(|guest| guest.has_a_stack_tag() && survey.is_online(&guest.node));
-            let vms = parallel_map(tagged, 8, |guest| self.cached_vm(&guest.node, guest.vmid));
-            let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
-            Ok(vms.iter().flatten().filter_map(|vm| Some((vm.node.clone(), vm.mark().ok()??))).collect())
-        })
+        self.marks.get((), Age::Any, || self.marks_of(Guest::has_a_stack_tag))
     }
 }

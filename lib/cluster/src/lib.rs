@@ -59,6 +59,7 @@ pub struct Cluster {
     neighbours: Memo<u32, Option<claims::Neighbour>>,
     version: Memo<(), version::Version>,
     marks: Memo<(), Vec<(String, Mark)>>,
+    marks_by_stack: Memo<String, Vec<Mark>>,
     resolvers: Memo<String, inheritance::Resolver>,
     replication: Memo<(), Vec<replication::Job>>,
     ha_resources: Memo<(), Vec<Resource>>,
@@ -94,6 +95,7 @@ impl Cluster {
                 neighbours: Memo::default(),
                 version: Memo::default(),
                 marks: Memo::default(),
+                marks_by_stack: Memo::default(),
                 resolvers: Memo::default(),
                 replication: Memo::default(),
                 ha_resources: Memo::default(),
@@ -108,8 +110,10 @@ impl Cluster {
         let cluster = Self::get();
         match (&record.status.endpoint, cluster.api.endpoint()) {
             (Some(theirs), ours) if !cluster.api.has_endpoint(theirs) => {
-                Err(Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"))
-                    .into())
+                let failure =
+                    Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"));
+                let for_a_plan = "point PROXMOX_VE_ENDPOINT at that cluster, or make a new plan";
+                Err(if record.status.planned.is_some() { failure.hint(for_a_plan) } else { failure }.into())
             }
             (_, ours) => {
                 record.status.endpoint = Some(ours.into());

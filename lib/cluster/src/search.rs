@@ -1,10 +1,11 @@
 //! Finds a record's VM without a state file. "I cannot tell" is an error here, and never "absent".
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use pvepipe_decide::model::{Vm, stack_tag, vmid};
+use pvepipe_decide::model::{Mark, Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, join};
+use pvepipe_proxmox::shared::{Age, join, parallel_map};
 use pvepipe_record::{Code, Delivery, Failure, Phase, Record};
 
 use crate::{Cluster, Guest, Survey, status};
@@ -70,7 +71,7 @@ impl Cluster {
         let is_readable = |guest: &&Guest| !guest.is_container && survey.is_online(&guest.node);
         let is_nameless = |guest: &Guest| guest.name.as_ref().is_none_or(|name| name.starts_with("VM "));
         let in_the_way = vmid::slots(record).map_while(|vmid| survey.guests.get(&vmid));
-        // One that sits at its own name's VMID is that name's VM, which spares reading a whole stack.
+        // One that sits at its own name's VMID is not being made under another, so it is never waited for.
         let range = record.vmid_range.unwrap_or_default();
         let is_at_home = |guest: &Guest| {
             guest.name.iter().any(|name| {
@@ -79,13 +80,34 @@ impl Cluster {
         };
         let tag = stack_tag(record.stack());
         let tagged = survey.vms().filter(|guest| guest.has_tag(&tag) && !is_at_home(guest));
-        for guest in in_the_way.chain(tagged).filter(is_readable) {
+        // A rollback gives a renamed VM its old name back, and then only its mark tells.
+        let marks = self.marks_in_stack(record.stack())?;
+        let marked = marks.iter().filter(|mark| record.goes_by(&mark.name));
+        let marked = marked.filter_map(|mark| survey.guests.get(&mark.vmid));
+        for guest in in_the_way.chain(tagged).chain(marked).filter(is_readable) {
             let may_be_ours = |vm: Vm| vm.mark_for(record).is_some() || vm.is_in_flux();
             if is_nameless(guest) || self.cached_vm(&guest.node, guest.vmid)?.is_some_and(may_be_ours) {
                 self.sort(record, guest, sorted)?;
             }
         }
         Ok(())
+    }
+
+    /// Read once in a run, so that making a whole stack does not read it again for each VM.
+    fn marks_in_stack(&self, stack: &str) -> Result<Arc<Vec<Mark>>> {
+        self.marks_by_stack.get(stack.into(), Age::Any, || {
+            let tag = stack_tag(stack);
+            Ok(self.marks_of(|guest| guest.has_tag(&tag))?.into_iter().map(|(_, mark)| mark).collect())
+        })
+    }
+
+    /// The marks of the VMs on online nodes that `is_candidate` picks, each with its VM's node.
+    pub(crate) fn marks_of(&self, is_candidate: impl Fn(&Guest) -> bool) -> Result<Vec<(String, Mark)>> {
+        let survey = self.survey(Age::Any)?;
+        let candidates = survey.vms().filter(|guest| is_candidate(guest) && survey.is_online(&guest.node));
+        let vms = parallel_map(candidates, 8, |guest| self.cached_vm(&guest.node, guest.vmid));
+        let vms = vms.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(vms.iter().flatten().filter_map(|vm| Some((vm.node.clone(), vm.mark().ok()??))).collect())
     }
 
     fn sort(&self, record: &Record, guest: &Guest, sorted: &mut Sorted) -> Result<()> {

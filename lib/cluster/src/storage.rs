@@ -115,6 +115,12 @@ impl Cluster {
         Ok(stamps)
     }
 
+    /// The same for those of its own that it has detached.
+    pub fn stamps_of_unused(&self, vm: &Vm) -> Result<Stamps> {
+        let own: Vec<_> = vm.config.unused().filter(|(_, drive)| drive.foreign_to(vm.vmid).is_none()).collect();
+        self.stamps(vm, &Vec::from_iter(own.iter().map(|(_, drive)| drive.volume())))
+    }
+
     fn list(&self, node: &str, storage: &str, query: &[(&str, &str)]) -> Result<Vec<File>> {
         let rows: Vec<FileRow> = self.api.get(&format!("/nodes/{node}/storage/{storage}/content"), query)?;
         Ok(rows

@@ -60,7 +60,7 @@ impl Checksum {
     }
 }
 
-fn digest<D: Digest + Update>(reader: impl Read) -> io::Result<String> {
+pub(crate) fn digest<D: Digest + Update>(reader: impl Read) -> io::Result<String> {
     let mut hasher = IoWrapper(D::new());
     io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, reader), &mut hasher)?;
     Ok(hex::encode(hasher.0.finalize()))

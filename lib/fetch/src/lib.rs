@@ -45,6 +45,12 @@ pub fn obtain(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, 
     prepare(image, checksum).map_err(|failure| failure.context(shown_source(image)))
 }
 
+/// The SHA-256 of an image that is a file here.
+pub fn local_digest(image: &Image) -> Result<String, Failure> {
+    let digest = open(image.source()).and_then(|file| digest::digest::<sha2::Sha256>(file).map_err(unreadable));
+    digest.map_err(|failure| failure.context(shown_source(image)))
+}
+
 fn shown_source(image: &Image) -> String {
     image.url.as_deref().map_or_else(|| image.source().to_owned(), without_secrets)
 }

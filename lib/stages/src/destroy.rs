@@ -54,6 +54,7 @@ impl DestroyStage {
         check_losses(cluster, record, &vm)?;
         require_unprotected(&vm)?;
         let is_in_ha = cluster.is_in_ha(&vm)?;
+        let rules = if is_in_ha { ha::rules_to_leave(cluster, record, &vm)? } else { Vec::new() };
         note_replicas(cluster, record, &vm);
         record.status.add_notes(snapshots::going(&cluster.known_snapshots(&vm)?));
         cluster.read_power(&mut vm)?;
@@ -70,7 +71,7 @@ impl DestroyStage {
         executor.perform(record, Destroy { vm })?;
         step.report_changes(&mut record.status);
         step.report_what_remains(&mut record.status);
-        if is_in_ha { ha::remove_lone_rules(executor, record) } else { Ok(()) }
+        ha::remove_lone_rules(executor, record, &rules)
     }
 }
 

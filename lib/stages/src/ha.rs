@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pvepipe_cluster::{Cluster, status};
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::difference::{Difference, Remedy};
-use pvepipe_decide::plan::ha::{self, Rule};
+use pvepipe_decide::plan::ha::{self, Resource, Rule};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Error, Result};
 use pvepipe_record::{Action, Change, Code, Failure, Note, Record};
@@ -36,7 +36,10 @@ impl Stage for HaStage {
             return Ok(());
         }
         let comment = ha::comment(record);
-        match cluster.ha_resources(Age::Any)?.iter().find(|resource| resource.vmid == vm.vmid) {
+        let resources = cluster.ha_resources(Age::Any)?;
+        let resource = resources.iter().find(|resource| resource.vmid == vm.vmid);
+        record.status.add_notes(resource.and_then(Resource::suspension));
+        match resource {
             None => {
                 cluster.power(&mut vm)?;
                 executor.perform(record, WriteResource::Add(&vm))?;
@@ -59,26 +62,38 @@ pub(crate) fn leave_if_asked(executor: &Executor, record: &mut Record, vm: &Vm) 
         return Ok(());
     }
     record.status.put_at_stake(vec![format!("the HA resource of VM {}", vm.vmid)])?;
+    let rules = rules_to_leave(executor.cluster, record, vm)?;
     executor.perform(record, WriteResource::Remove(vm))?;
     record.status.add_change(change);
-    remove_lone_rules(executor, record)
+    remove_lone_rules(executor, record, &rules)
 }
 
-/// For a VM that has just left HA. Proxmox takes it out of its rules, and keeps as invalid one that has a single VM left.
-pub(crate) fn remove_lone_rules(executor: &Executor, record: &mut Record) -> Result<()> {
-    if record.status.dry_run {
+/// The rules that name a VM which is about to leave HA. Each gets a note, for the confirmation.
+pub(crate) fn rules_to_leave(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Vec<Rule>> {
+    let mut rules = unless_forbidden(cluster.ha_rules())?.unwrap_or_default();
+    rules.retain(|rule| rule.members.contains(&vm.vmid));
+    record.status.add_notes(rules.iter().map(Rule::note_on_leaving));
+    Ok(rules)
+}
+
+/// Proxmox takes a VM that leaves HA out of its rules, and keeps as invalid one that has a single VM left.
+pub(crate) fn remove_lone_rules(executor: &Executor, record: &mut Record, left: &[Rule]) -> Result<()> {
+    if record.status.dry_run || !left.iter().any(Rule::is_ours) {
         return Ok(());
     }
-    let mut remove = || {
-        for Rule { id, .. } in
-            executor.cluster.ha_rules()?.into_iter().flatten().filter(|rule| rule.is_ours() && rule.is_lone())
-        {
-            executor.perform(record, WriteRule { rule: &Rule { id, members: BTreeSet::new() }, exists: true })?;
+    // Read again, since another of the group may have left meanwhile.
+    for rule in executor.cluster.ha_rules()?.into_iter().flatten() {
+        if rule.is_ours() && rule.is_lone() && left.iter().any(|left| left.id == rule.id) {
+            let emptied = Rule { members: BTreeSet::new(), ..rule };
+            unless_forbidden(executor.perform(record, WriteRule { rule: &emptied, exists: true }))?;
         }
-        Ok(())
-    };
-    // Destroying a VM that is under HA takes no right to HA.
-    remove().or_else(|error: Error| if error.failure.code == Code::Forbidden { Ok(()) } else { Err(error) })
+    }
+    Ok(())
+}
+
+/// Destroying a VM that is under HA takes no right to HA.
+fn unless_forbidden<T: Default>(outcome: Result<T>) -> Result<T> {
+    outcome.or_else(|error: Error| if error.failure.code == Code::Forbidden { Ok(T::default()) } else { Err(error) })
 }
 
 /// Each group's changes and notes go on its first record. A failure comes with that record's index.
@@ -130,10 +145,11 @@ fn groups(cluster: &Cluster, records: &[Record], enrolled: &[usize]) -> Result<V
 }
 
 fn converge(cluster: &Cluster, record: &mut Record, group: Group) -> Result<()> {
-    let mut wanted = Rule { id: group.rule_id, members: group.members.keys().copied().collect() };
+    let mut wanted = Rule { id: group.rule_id, members: group.members.keys().copied().collect(), is_disabled: false };
+    record.status.add_notes(group.has.as_ref().and_then(Rule::suspension));
     let nodes: Vec<_> = group.members.values().map(String::as_str).collect();
     // HA itself keeps the members of a rule that stands apart, so where they are right now says nothing against it.
-    if group.has.as_ref() == Some(&wanted) && !wanted.is_lone() {
+    if group.has.as_ref().is_some_and(|has| has.members == wanted.members) && !wanted.is_lone() {
         return Ok(());
     }
     if let Some(why) = ha::why_no_rule(&nodes, cluster.listing(Age::Any)?.nodes.len()) {

@@ -36,7 +36,8 @@ impl Stage for PruneStage<'_> {
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
         match record.status.stray {
             Some(Stray::Vm) if self.may_destroy(record) => {
-                record.status.notes.clear();
+                // This run settles the difference. The advice stays, for the confirmation.
+                record.status.notes.retain(|note| note.setting != "vm");
                 DestroyStage { shutdown_seconds: SHUTDOWN_SECONDS }.work(executor, record)
             }
             Some(Stray::Vm) => Ok(()),

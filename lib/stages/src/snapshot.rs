@@ -40,8 +40,7 @@ impl Stage for SnapshotStage<'_> {
             Self::Remove(name) => remove(executor, record, vm, &all, name),
             Self::StopToRollBack(name) => stop(executor, record, vm, &all, name),
             Self::RollBack(name) => roll_back(executor, record, vm, &all, name),
-            Self::StartAgain if record.is_to_run() => crate::start(executor, record, vm, Age::fresh()),
-            Self::StartAgain => Ok(()),
+            Self::StartAgain => start_again(executor, record, vm),
         }
     }
 }
@@ -83,6 +82,7 @@ fn take(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot],
     snapshots::check_storages(vm, &*executor.cluster.storages(&vm.node)?)?;
     executor.perform(record, WriteSnapshot { vm, name, call: SnapshotCall::Take })?;
     record.status.add_change(Change::new(Action::Snapshot, "vm").to(name));
+    record.status.add_notes(snapshots::foreign_disks(vm));
     Ok(())
 }
 
@@ -127,13 +127,16 @@ fn check<'a>(cluster: &Cluster, record: &mut Record, vm: &Vm, all: &'a [Snapshot
             return Err(failure.hint("if that is meant, roll back in Proxmox").into());
         }
     }
-    record.status.put_at_stake(vec![vm.as_stake(&mark), format!("the snapshot {name} of {}", snapshot.time)])?;
+    let mut stakes = vec![vm.as_stake(&mark), format!("the snapshot {name} of {}", snapshot.time)];
+    stakes.extend(snapshots::detachments(vm, snapshot).into_iter().filter_map(|change| change.before));
+    record.status.put_at_stake(stakes)?;
     Ok(snapshot)
 }
 
 fn stop(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snapshot], name: &str) -> Result<()> {
     check(executor.cluster, record, vm, all, name)?;
     executor.perform(record, ProveQuorum { vm })?;
+    executor.converge(record, vm, &|record, vm| snapshots::mark_going_back(record, vm, Some(name)))?;
     shut_down(executor, record, vm, SHUTDOWN_SECONDS, true)
 }
 
@@ -146,7 +149,13 @@ fn roll_back(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snaps
     let what = format!("{name}, losing all that was written since to {}", disks.join(", "));
     record.status.add_change(Change::new(Action::Rollback, "vm").to(what));
     detachments.into_iter().for_each(|change| record.status.add_change(change));
-    executor.converge(record, vm, &|record, vm| snapshots::restore_mark(record, vm, snapshot, rebuilds))?;
+    let stamps = executor.cluster.stamps_of_unused(vm)?;
+    executor.converge(record, vm, &|record, vm| snapshots::restore_mark(record, vm, snapshot, rebuilds, &stamps))?;
     status::update(record, vm);
     Ok(())
+}
+
+fn start_again(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
+    executor.converge(record, vm, &|record, vm| snapshots::mark_going_back(record, vm, None))?;
+    if record.is_to_run() { crate::start(executor, record, vm, Age::fresh()) } else { Ok(()) }
 }

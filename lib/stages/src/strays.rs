@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use pvepipe_cluster::{Cluster, Guest, Ours, status};
+use pvepipe_cluster::{Cluster, Guest, Ours, Survey, status};
 use pvepipe_decide::model::{Mark, Vm, file_names, stack_tag, vmid};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, Memo};
@@ -40,9 +40,18 @@ impl Scope<'_> {
         if stack == Record::DEFAULT_STACK { note } else { note.verb(Verb::Prune) }
     }
 
+    /// A record that has lost its `stack` makes a stray of its own VM.
+    fn note_on_a_namesake(&self, Mark { stack, name, .. }: &Mark) -> Option<Note> {
+        let other = self.records.iter().find(|record| record.goes_by(name))?.stack();
+        let note = Note::new("stack", format!("a record has this name, but in stack {other}"));
+        Some(note.hint(format!("if that means this VM, give it the `stack` {stack}")))
+    }
+
     /// The tag finds nearly all. One that has lost it is found if it still has the VMID that its name was given.
-    fn may_have_stray(&self, guest: &Guest) -> bool {
+    fn may_have_stray(&self, guest: &Guest, survey: &Survey) -> bool {
         let name = guest.name.as_deref().unwrap_or_default();
+        // After a rollback past a rename, a VM may have a name that is now another's.
+        let has_a_namesake = || survey.named(name).nth(1).is_some();
         let is_in = |stack: &String| {
             let ranges =
                 self.records.first().and_then(|record| record.vmid_range).into_iter().chain([Default::default()]);
@@ -51,7 +60,7 @@ impl Scope<'_> {
                     .flat_map(|range| vmid::derived(stack, name, range).take(vmid::WINDOW))
                     .any(|vmid| vmid == guest.vmid)
             };
-            !self.names(stack, name) && (guest.has_tag(&stack_tag(stack)) || is_at_home())
+            (guest.has_tag(&stack_tag(stack)) || is_at_home()) && (!self.names(stack, name) || has_a_namesake())
         };
         self.stacks.iter().any(is_in)
     }
@@ -60,13 +69,15 @@ impl Scope<'_> {
 /// A record for each VM of the stacks that is not named. Templates are left out, since other stacks may use them.
 /// With them come the reasons why the list may not be whole.
 pub fn vms(cluster: &Cluster, scope: &Scope) -> Result<(Vec<Record>, Vec<Failure>)> {
-    let Ours { vms, hidden } = cluster.ours(|guest| !guest.is_template && scope.may_have_stray(guest))?;
+    let survey = cluster.survey(Age::Any)?;
+    let Ours { vms, hidden } = cluster.ours(|guest| !guest.is_template && scope.may_have_stray(guest, &survey))?;
     let is_stray = |(_, mark): &(Vm, Mark)| scope.stacks.contains(&mark.stack) && !scope.names(&mark.stack, &mark.name);
     let mut records: Vec<Record> = Vec::new();
     for (vm, mark) in vms.into_iter().filter(is_stray) {
         let mut record = stray(Stray::Vm, &mark.stack, &mark.name);
         status::update(&mut record, &vm);
         record.status.add_note(scope.note_on(&mark));
+        record.status.add_notes(scope.note_on_a_namesake(&mark));
         // Twins are one record's.
         if records.iter().all(|earlier| earlier.full_name() != record.full_name()) {
             records.push(record);

@@ -57,12 +57,14 @@ pub struct Mark {
     pub instance_id: Option<String>,
     /// The drive that `sync` has emptied, and owes a seed.
     pub reseed: Option<Slot>,
-    /// The volumes that `sync` has left detached, for `prune`.
+    /// The volumes that `sync` has left detached, for `prune`, the earliest first.
     pub left: Vec<Retired>,
     /// The node that `sync` is migrating the VM to. That gives out the volumes' names anew.
     pub moving: Option<String>,
-    /// Meanwhile, for each `unusedN` that holds one of `left`, the slot that it came from.
-    pub carried: BTreeMap<String, Slot>,
+    /// Meanwhile, in the order of `left`: the `unusedN` that holds each, and the slot that it came from.
+    pub carried: Vec<(String, Slot)>,
+    /// The snapshot that a `rollback` has stopped the VM for, until its whole group has gone back.
+    pub going_back: Option<String>,
     /// The values that `root` had before, by which `prune` knows an image for ours.
     pub earlier: Vec<String>,
     /// The cloud-init settings that came from the record, and so go again when it drops them.
@@ -185,7 +187,8 @@ impl Mark {
             reseed: None,
             left: Vec::new(),
             moving: None,
-            carried: BTreeMap::new(),
+            carried: Vec::new(),
+            going_back: None,
             earlier: Vec::new(),
             told: Vec::new(),
             disks: BTreeMap::new(),
@@ -217,6 +220,12 @@ impl Mark {
     /// What `sync` noted of this volume when it left it.
     pub fn leaving_of(&self, drive: &Drive) -> Option<&Retired> {
         self.left.iter().find(|left| left.volume_hash == volume_hash(drive.volume()))
+    }
+
+    /// Notes a volume as the latest that was left. An earlier one of its name is gone, or is this one.
+    pub fn leave(&mut self, volume: Retired) {
+        self.left.retain(|left| left.volume_hash != volume.volume_hash);
+        self.left.push(volume);
     }
 
     /// Whether this switch will be turned on after the first start.
@@ -297,6 +306,7 @@ impl Mark {
             left: split(take("left")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
             moving: take("moving"),
             carried: parse_pairs(&split(take("carried")))?,
+            going_back: take("rollback"),
             earlier: split(take("earlier")),
             hold: split(take("hold")),
             rebuilds: take("rebuilds").map_or(Some(0), |count| count.parse().ok())?,
@@ -341,7 +351,8 @@ impl fmt::Display for Mark {
             ("reseed", self.reseed.map(|slot| slot.to_string())),
             ("left", list(&self.left)),
             ("moving", self.moving.clone()),
-            ("carried", pairs(&self.carried)),
+            ("carried", pairs(self.carried.iter().map(|(key, slot)| (key, slot)))),
+            ("rollback", self.going_back.clone()),
             ("earlier", list(&self.earlier)),
             ("hold", list(&self.hold)),
             ("rebuilds", (self.rebuilds > 0).then(|| self.rebuilds.to_string())),

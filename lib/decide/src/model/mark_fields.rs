@@ -18,11 +18,13 @@ pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> Option<Stri
 }
 
 /// `KEY:VALUE,KEY:VALUE`.
-pub(super) fn pairs(map: &BTreeMap<impl Display, impl Display>) -> Option<String> {
-    list(map.iter().map(|(key, value)| format!("{key}:{value}")))
+pub(super) fn pairs(pairs: impl IntoIterator<Item = (impl Display, impl Display)>) -> Option<String> {
+    list(pairs.into_iter().map(|(key, value)| format!("{key}:{value}")))
 }
 
-pub(super) fn parse_pairs<Key: FromStr + Ord, Value: FromStr>(pairs: &[String]) -> Option<BTreeMap<Key, Value>> {
+pub(super) fn parse_pairs<Key: FromStr, Value: FromStr, All: FromIterator<(Key, Value)>>(
+    pairs: &[String],
+) -> Option<All> {
     let parse = |pair: &String| {
         let (key, value) = pair.split_once(':')?;
         Some((key.parse().ok()?, value.parse().ok()?))
@@ -68,6 +70,11 @@ pub struct Retired {
 impl Retired {
     pub fn new(volume: &str, slot: Slot, stamps: &BTreeMap<String, String>) -> Self {
         Self { volume_hash: volume_hash(volume), slot, stamp: stamps.get(volume).cloned() }
+    }
+
+    /// Whether the volume that has this name now is a later one.
+    pub fn is_superseded(&self, volume: &str, stamps: &BTreeMap<String, String>) -> bool {
+        self.stamp.is_some() && self.stamp.as_ref() != stamps.get(volume)
     }
 
     pub(super) fn parse(text: &str) -> Option<Self> {

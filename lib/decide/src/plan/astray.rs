@@ -3,6 +3,8 @@
 //! A volume is known by its serial, else by its size where two have plainly changed places, else by the mark's memory of
 //! its name. That comes last, as a restore or a move gives the names out anew.
 
+use std::cmp::Reverse;
+
 use pvepipe_record::{Code, Failure, Note, Phase, Slot, Verb};
 
 use crate::model::{Drive, GIB, Mark, Vm};
@@ -88,12 +90,21 @@ impl Search<'_> {
         let is_replaced = |drive: &Drive| mark.retires(drive) || mark.kept.iter().any(|kept| kept == drive.volume());
         let candidates = vm.config.unused().filter(|(_, drive)| drive.foreign_to(vm.vmid).is_none());
         let candidates = candidates.filter(|(_, drive)| may_be_it(drive) && !is_replaced(drive));
-        let (key, drive) = candidates.min_by_key(|(_, drive)| mark.remembered_slot(drive).is_none())?;
+        // The source of an earlier move came from this slot too, but the volume that left last has the latest contents.
+        let lateness = |drive: &Drive| mark.left.iter().position(|left| Some(left) == mark.leaving_of(drive));
+        let (key, drive) =
+            candidates.min_by_key(|(_, drive)| (mark.remembered_slot(drive).is_none(), Reverse(lateness(drive))))?;
+        let is_left_for_prune = mark.leaving_of(&drive).is_some();
+        let blank = if is_left_for_prune {
+            "to get a blank disk, and have prune free this one"
+        } else {
+            "to keep it, and get a blank disk too"
+        };
         let (set, volume) = (format!("qm set {}", vm.vmid), drive.volume());
         let hint = format!(
             "to attach it again: {set} --{slot} {volume}\n\
             to drop it with its contents: {set} --delete {key}\n\
-            to keep it, and get a blank disk too: {set} --{slot} {}:{}",
+            {blank}: {set} --{slot} {}:{}",
             disk.storage.as_deref().unwrap_or("STORAGE"),
             disk.size_gib.unwrap_or(1)
         );

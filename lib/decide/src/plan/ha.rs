@@ -2,21 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use pvepipe_record::{Record, short_hash};
+use pvepipe_record::{Note, Record, short_hash};
 
+use super::difference::{Difference, Remedy};
 use super::needs::Need;
-use crate::model::Vm;
+use crate::model::{Drive, Vm};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
     pub vmid: u32,
     pub comment: String,
+    /// What HA is asked to do with the VM.
+    pub state: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub id: String,
     pub members: BTreeSet<u32>,
+    pub is_disabled: bool,
+}
+
+impl Resource {
+    /// An administrator does this on purpose, as for maintenance, so no verb undoes it.
+    pub fn suspension(&self) -> Option<Difference> {
+        let Self { vmid, state, .. } = self;
+        let difference = Difference::new("ha", format!("is {state}, so HA would not recover the VM"), Remedy::ByHand);
+        let difference = difference.hint(format!("on a node: ha-manager set vm:{vmid} --state started"));
+        ["ignored", "disabled"].contains(&state.as_str()).then_some(difference)
+    }
 }
 
 impl Rule {
@@ -26,6 +40,17 @@ impl Rule {
 
     pub fn is_lone(&self) -> bool {
         self.members.len() < 2
+    }
+
+    /// As [`Resource::suspension`].
+    pub fn suspension(&self) -> Option<Difference> {
+        let difference = Difference::new("ha rule", format!("{} is disabled", self.id), Remedy::ByHand);
+        self.is_disabled.then(|| difference.hint("enable it in Proxmox, under Datacenter, HA"))
+    }
+
+    /// For the confirmation of a step that takes a member out of HA.
+    pub fn note_on_leaving(&self) -> Note {
+        Note::new("ha rule", format!("{} loses this VM, and goes too if that leaves it too few", self.id))
     }
 }
 
@@ -64,6 +89,12 @@ pub fn privileges() -> Vec<Need> {
     ["Sys.Audit", "Sys.Console"]
         .map(|privilege| Need::At("/".into(), super::privileges::Privilege::Named(privilege)))
         .into()
+}
+
+/// For disks that are about to be made on these storages, or moved there.
+pub fn needs_of_new_disks(record: &Record, drives: impl IntoIterator<Item = Drive>) -> Vec<Need> {
+    let disks = drives.into_iter().filter(|drive| record.ha == Some(true) && !drive.is_cdrom());
+    disks.map(|drive| Need::Recoverable(drive.0.to_string())).collect()
 }
 
 /// Proxmox makes the cloud-init drive anew at each start, and a seed has a note of its own.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pvepipe_record::{Action, Bus, Change, Code, Disk, Failure, Phase, Record, Slot};
+use pvepipe_record::{Action, Bus, Change, Code, Disk, Failure, Item, Phase, Record, Slot};
 
 use super::astray::{self, Astray, Expected};
 use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm, volume_hash};
@@ -66,6 +66,7 @@ pub fn refuse_astray(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failur
 /// Notes in the mark which volume each slot has. What it knew of a disk that is astray stays.
 pub fn remember(record: &Record, vm: &Vm, mark: &mut Mark) -> Result<(), Failure> {
     let astray: Vec<_> = astray(record, vm, mark)?.iter().map(|astray| astray.slot).collect();
+    disown_replaced_disks(record, vm, mark);
     mark.disks.retain(|slot, _| astray.contains(slot));
     for (slot, drive) in vm.own_disks().filter(|(slot, _)| !astray.contains(slot)) {
         if mark.remembered_slot(&drive).is_none() {
@@ -73,6 +74,17 @@ pub fn remember(record: &Record, vm: &Vm, mark: &mut Mark) -> Result<(), Failure
         }
     }
     Ok(())
+}
+
+/// Comes before the mark forgets a volume's name. What is then in a slot that the record has dropped, and that our volume
+/// has left, is somebody else's.
+pub(super) fn disown_replaced_disks(record: &Record, vm: &Vm, mark: &mut Mark) {
+    for (slot, hash) in &mark.disks {
+        let has_left = vm.config.drive(*slot).is_none_or(|drive| volume_hash(drive.volume()) != *hash);
+        if has_left && !record.asks_for(&Item::Disk(*slot)) {
+            mark.wrote.remove(&Item::Disk(*slot));
+        }
+    }
 }
 
 /// The record's disks whose slot holds something that is not the VM's, each with what that is.

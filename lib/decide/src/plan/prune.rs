@@ -33,7 +33,7 @@ pub fn reason_to_stay(record: &Record, vm: &Vm, mark: &Mark, volume: &Outgoing, 
     if let Some(snapshot) = evidence.snapshots.iter().find(|snapshot| snapshot.holds(volume)) {
         return Some(format!("the snapshot {} needs it", snapshot.name));
     }
-    if left.stamp.is_some() && left.stamp.as_ref() != evidence.stamps.get(volume) {
+    if left.is_superseded(volume, evidence.stamps) {
         return Some("it is not the volume that had this name when sync left it".into());
     }
     let is_wanted = record.asks_for(&Item::Disk(left.slot)) || mark.disk == Some(left.slot);

@@ -62,7 +62,7 @@ impl Outgoing {
             return Some(format!("VM {vmid} has it attached"));
         }
         let retired = mark.retirement(volume).filter(|_| self.key.starts_with("unused"))?;
-        if retired.stamp.is_some() && retired.stamp.as_ref() != stamps.get(volume) {
+        if retired.is_superseded(volume, stamps) {
             return Some("it is not the volume that had this name when the replace began".into());
         }
         let is_wiped = record.disks.iter().any(|disk| disk.interface == Some(retired.slot) && disk.wipe_on_replace);

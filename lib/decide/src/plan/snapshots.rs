@@ -5,9 +5,9 @@
 
 use pvepipe_record::{Action, Change, Code, Failure, Item, Note, Record, Slot, names};
 
-use super::retiring::Outgoing;
+use super::retiring::{Outgoing, Stamps};
 use super::{Step, own_mark};
-use crate::model::{Mark, Retired, Snapshot, Storages, Vm, storage_of};
+use crate::model::{Drive, Mark, Retired, Snapshot, Storages, Vm, storage_of};
 
 pub fn check_name(name: &str) -> names::Verdict {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -59,24 +59,33 @@ pub fn check_rollback(wanted: &Snapshot, all: &[Snapshot], storages: &Storages) 
 }
 
 /// Makes the mark describe the disks as they were in the snapshot.
-pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_before: u32) -> Result<Step, Failure> {
-    let now = own_mark(record, vm)?;
+pub fn restore_mark(
+    record: &Record,
+    vm: &Vm,
+    snapshot: &Snapshot,
+    rebuilds_before: u32,
+    stamps: &Stamps,
+) -> Result<Step, Failure> {
+    let mut now = own_mark(record, vm)?;
     let Some(then) = Mark::find(&snapshot.description, vm.vmid)? else { return Ok(Step::default()) };
     let is_attached = |volume: &str| vm.config.volumes().any(|drive| drive.volume() == volume);
     let had_another_root =
         then.disk.is_some_and(|slot| then.disks.get(&slot) != now.disks.get(&slot)) && then.rebuilds != now.rebuilds;
-    let mut left = now.left.clone();
     // Proxmox has detached the disks that are newer than the snapshot. Ours must not be forgotten for blank ones.
-    let is_ours = |slot: &Slot| then.disks.contains_key(slot) || now.wrote.contains(&Item::Disk(*slot));
-    let ours = now.disks.iter().filter(|(slot, _)| is_ours(slot));
-    left.extend(ours.map(|(slot, hash)| Retired { volume_hash: hash.clone(), slot: *slot, stamp: None }));
-    left.retain(|left| !then.disks.values().any(|attached| *attached == left.volume_hash));
+    for (_, drive) in vm.config.unused() {
+        let is_ours = |slot: &Slot| then.disks.contains_key(slot) || now.wrote.contains(&Item::Disk(*slot));
+        if let Some(slot) = now.remembered_slot(&drive).filter(is_ours) {
+            now.leave(Retired::new(drive.volume(), slot, stamps));
+        }
+    }
+    now.left.retain(|left| !then.disks.values().any(|attached| *attached == left.volume_hash));
     let mark = Mark {
         first_name: then.first_name.clone().or(Some(then.name.clone())).filter(|first| *first != now.name),
         // The old root has other host keys, so the VM is another instance.
         rebuilds: if had_another_root { rebuilds_before + 1 } else { now.rebuilds },
         kept: now.kept.iter().filter(|kept| !is_attached(kept)).cloned().collect(),
-        left,
+        left: now.left,
+        going_back: now.going_back,
         name: now.name,
         earlier: now.earlier,
         roll: now.roll,
@@ -86,9 +95,38 @@ pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_befo
     Ok(Step::marking(vm, &mark))
 }
 
+/// Notes that the VM is going back to this snapshot, or with `None` that its whole group has.
+pub fn mark_going_back(record: &Record, vm: &Vm, snapshot: Option<&str>) -> Result<Step, Failure> {
+    Ok(Step::marking(vm, &Mark { going_back: snapshot.map(str::to_owned), ..own_mark(record, vm)? }))
+}
+
+/// For `sync`, which must not start half a group in the past. Whoever has started the VM has given the rollback up.
+pub fn give_up_rollback(record: &Record, vm: &Vm) -> Result<Step, Failure> {
+    let Some(name) = own_mark(record, vm)?.going_back else { return Ok(Step::default()) };
+    if !vm.is_running() {
+        let failure =
+            Failure::new(Code::Unfinished, format!("the rollback of VM {} to {name} has not finished", vm.vmid));
+        return Err(failure.hint(format!("run rollback {name} again; to give it up, start the VM in Proxmox")));
+    }
+    let changes = vec![Change::set("mark", None, format!("is cleared of an unfinished rollback to {name}"))];
+    Ok(Step { changes, ..mark_going_back(record, vm, None)? })
+}
+
+/// For the report of a snapshot that `rollback` will refuse.
+pub fn foreign_disks(vm: &Vm) -> Vec<Note> {
+    let note = |(slot, drive): (Slot, Drive)| {
+        let note = Note::new(
+            slot,
+            format!("holds {}, so only Proxmox can go back to this snapshot", drive.foreign_to(vm.vmid)?),
+        );
+        Some(note.hint("to leave it out, detach it before the snapshot"))
+    };
+    vm.config.disks().filter_map(note).collect()
+}
+
 /// For the confirmation of a rollback: the disks that are newer than the snapshot.
 pub fn detachments(vm: &Vm, snapshot: &Snapshot) -> Vec<Change> {
-    let newer = vm.own_disks().filter(|(_, drive)| !snapshot.holds(drive.volume()));
+    let newer = vm.config.disks().filter(|(_, drive)| !snapshot.holds(drive.volume()));
     newer.map(|(slot, drive)| Change::new(Action::Detach, slot).from(drive.volume())).collect()
 }
 

@@ -5,6 +5,7 @@
 
 use pvepipe_cluster::{Cluster, locked, status};
 use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::ha;
 use pvepipe_decide::plan::needs::{self, Need};
 use pvepipe_decide::plan::{MOST_WRITES, Planner, Step, Write};
 use pvepipe_filter::say;
@@ -53,8 +54,8 @@ struct Configure<'a> {
 impl Operation for Configure<'_> {
     type Output = ();
 
-    fn needs(&self, _: &Record) -> Vec<Need> {
-        needs::of_write(self.vm, self.write)
+    fn needs(&self, record: &Record) -> Vec<Need> {
+        [needs::of_write(self.vm, self.write), ha::needs_of_new_disks(record, self.write.allocations())].concat()
     }
 
     fn predict(mut self, record: &mut Record) {

@@ -70,7 +70,7 @@ impl Operation for WriteRule<'_> {
     fn predict(self, _: &mut Record) {}
 
     fn send(self, cluster: &Cluster, _: &mut Record) -> Result<()> {
-        let Rule { id, members } = self.rule;
+        let Rule { id, members, .. } = self.rule;
         let resources = members.iter().map(|vmid| format!("vm:{vmid}")).collect::<Vec<_>>().join(",");
         let mut params = vec![("type", "resource-affinity"), ("affinity", "negative"), ("resources", &resources)];
         let (method, path) = if members.is_empty() {

@@ -2,6 +2,7 @@
 
 use pvepipe_cluster::{Cluster, locked, status};
 use pvepipe_decide::model::Vm;
+use pvepipe_decide::plan::ha;
 use pvepipe_decide::plan::needs::Need;
 use pvepipe_decide::plan::sync::moves::Move;
 use pvepipe_filter::say;
@@ -21,9 +22,12 @@ pub struct MoveDisk<'a> {
 impl Operation for MoveDisk<'_> {
     type Output = ();
 
-    fn needs(&self, _: &Record) -> Vec<Need> {
+    fn needs(&self, record: &Record) -> Vec<Need> {
         let Move { drive, storage, .. } = self.planned;
-        vec![Need::on_vm(self.vm, "VM.Config.Disk"), Need::DiskSpace(storage.clone(), drive.size().unwrap_or(0))]
+        let mut needs = ha::needs_of_new_disks(record, [self.planned.moved()]);
+        needs.push(Need::on_vm(self.vm, "VM.Config.Disk"));
+        needs.push(Need::DiskSpace(storage.clone(), drive.size().unwrap_or(0)));
+        needs
     }
 
     fn predict(self, record: &mut Record) {

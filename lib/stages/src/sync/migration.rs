@@ -51,7 +51,10 @@ pub fn migrate(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<
     }
     let may_change_id = identity::depends_on_the_node(vm) && identity::check_pinnable(record, vm).is_ok();
     let instance_id = may_change_id.then(|| cluster.native_instance_id(vm)).transpose()?;
-    executor.converge(record, vm, &|record, vm| migration::announce(record, vm, &target, instance_id.as_deref()))?;
+    let stamps = cluster.stamps_of_unused(vm)?;
+    executor.converge(record, vm, &|record, vm| {
+        migration::announce(record, vm, &target, instance_id.as_deref(), &stamps)
+    })?;
 
     let mut tries = cluster.tries();
     while vm.node != target {
@@ -86,8 +89,7 @@ pub fn settle(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<(
     if mark.moving.is_none() {
         return Ok(());
     }
-    let carried: Vec<_> = mark.carried.keys().filter_map(|key| vm.config.get(key)).collect();
-    let stamps = executor.cluster.stamps(vm, &carried)?;
+    let stamps = executor.cluster.stamps_of_unused(vm)?;
     if let Some(before) = mark.instance_id.filter(|_| identity::is_derived(vm)) {
         // A dry run cannot ask a node that the VM is not on yet.
         if record.status.dry_run || executor.cluster.native_instance_id(vm)? == before {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use pvepipe_cluster::status;
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::sync::{self, cards, moves, rename, take_off};
-use pvepipe_decide::plan::{Planner, disks, doubt, own_mark};
+use pvepipe_decide::plan::{Planner, disks, doubt, own_mark, snapshots};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Complaint, Result};
 use pvepipe_record::{Action, Change, Effect, Item, Note, Phase, Power, Record, Verb};
@@ -75,6 +75,12 @@ impl Stage for SyncStage {
         executor.cluster.power(vm)?;
         record.status.add_notes(disks::astray_notes(record, vm, &mark)?);
         let may_interrupt = self.may_interrupt || !vm.is_running();
+        executor.converge(record, vm, &snapshots::give_up_rollback)?;
+        if may_interrupt {
+            // They are named before a migration renames them.
+            let volumes = take_off::volumes_at_stake(record, vm, &mark);
+            record.status.put_at_stake(volumes)?;
+        }
         ha::leave_if_asked(executor, record, vm)?;
         if may_interrupt {
             stop_if_asked(executor, record, vm)?;
@@ -167,7 +173,7 @@ fn take_off_items(executor: &Executor, record: &mut Record, vm: &mut Vm, may_int
         let own_disk = vm.own_disks().find(|(slot, _)| Item::Disk(*slot) == item).map(|(_, drive)| drive);
         let stamps = executor.cluster.stamps(vm, &Vec::from_iter(own_disk.iter().map(|drive| drive.volume())))?;
         let change = take_off::change(vm, &item);
-        record.status.add_notes(take_off::advice(&item));
+        record.status.add_notes(take_off::advice(vm, &item));
         match confirmed(executor, record, vm, &|record, vm| take_off::step(record, vm, &item, &stamps)) {
             Err(error) if error.is(Complaint::NotHotplugged) => {
                 executor.cluster.reread_config(vm)?;

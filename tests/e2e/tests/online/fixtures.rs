@@ -185,6 +185,23 @@ pub fn addressed(address: &str) -> Value {
     json!({"nics": [{"bridge": "vmbr0", "address": format!("{address}/24"), "gateway": "10.0.0.1"}]})
 }
 
+/// Frees `unused0` of [`db`] by hand, and detaches a larger volume that has got its name.
+pub fn reuse_name_of_unused(lab: &Lab) -> String {
+    let volume = lab.config("db")["unused0"].clone();
+    for params in [json!({"delete": "unused0"}), json!({"scsi7": "local-lvm:500"}), json!({"delete": "scsi7"})] {
+        lab.on_vm("POST", "db", "/config", params);
+    }
+    assert_eq!(lab.config("db")["unused0"], volume);
+    volume
+}
+
+/// Gives [`db`] a volume of a VM that does not exist, as a CSI driver does.
+pub fn attach_claim(lab: &Lab, claim: &str) {
+    let volume = json!({"vmid": 9999, "filename": format!("vm-9999-{claim}"), "size": "1G"});
+    lab.admin("POST", "/nodes/pve1/storage/local-lvm/content", volume).unwrap();
+    lab.on_vm("POST", "db", "/config", json!({"scsi5": format!("local-lvm:vm-9999-{claim}")}));
+}
+
 /// Leaves out fields of a VM's mark, as the release that first wrote marks did.
 pub fn forget_in_mark(lab: &Lab, name: &str, fields: &[&str]) {
     let description = lab.config(name)["description"].clone();
@@ -210,8 +227,13 @@ pub fn confirmed_after(lab: &Lab, command: &str, meanwhile: impl FnOnce()) -> Ru
 /// Runs a verb of `vms`, with its options, on these records. Its token is the one that `role` prints for that verb.
 pub fn vms(lab: &Lab, verb_and_options: &str, records: &Value) -> Run {
     let verb = verb_and_options.split(' ').next().unwrap();
+    lab.sh(&format!("{} pvepipe vms {verb_and_options} input.json", login_for(lab, verb, records)))
+}
+
+/// The assignment that gives one command that token.
+pub fn login_for(lab: &Lab, verb: &str, records: &Value) -> String {
     let token = lab.add_token(grants(&lab.pipe(records, &format!("pvepipe vms role {verb}")).ok().stdout));
-    lab.sh(&format!("PROXMOX_VE_API_TOKEN='{token}' pvepipe vms {verb_and_options} input.json"))
+    format!("PROXMOX_VE_API_TOKEN='{token}'")
 }
 
 /// A lab in which these records have been applied.

@@ -128,3 +128,39 @@ fn ha_is_refused_for_a_local_disk_and_its_privilege_goes_only_to_those_who_use_i
         |grant: &Grant| grant.propagate && grant.privileges.iter().any(|name| name == "Sys.Console");
     assert!(!grants(&role(web(json!({"ha": true})))).iter().any(reaches_the_nodes));
 }
+
+#[test]
+fn leaving_ha_shows_the_rules_of_the_vm_and_touches_no_other() {
+    let other = edited(edited(pair_under_ha(), "/0/stack", json!("other")), "/1/stack", json!("other"));
+    let lab = lab_after(&other);
+    lab.admin("DELETE", &format!("/cluster/ha/resources/vm:{}", lab.vm("web2").0), Value::Null).unwrap();
+    let rules = || lab.admin("GET", "/cluster/ha/rules", Value::Null).unwrap();
+    let before = rules();
+    let pair = edited(edited(pair_under_ha(), "/0/name", json!("a")), "/1/name", json!("b"));
+    vms(&lab, "apply", &pair).ok();
+    vms(&lab, "sync -auto-approve", &edited(pair, "/1/ha", json!(false))).ok().says("loses this VM");
+    assert_eq!((rules().as_array().unwrap().len(), &rules()[0]["rule"]), (1, &before[0]["rule"]));
+}
+
+#[test]
+fn status_sees_a_resource_or_a_rule_that_is_switched_off() {
+    let lab = lab_after(&pair_under_ha());
+    let rule = lab.admin("GET", "/cluster/ha/rules", Value::Null).unwrap()[0]["rule"].as_str().unwrap().to_owned();
+    lab.admin("PUT", &format!("/cluster/ha/rules/{rule}"), json!({"type": "resource-affinity", "disable": 1})).unwrap();
+    lab.admin("PUT", &format!("/cluster/ha/resources/vm:{}", lab.vm("web1").0), json!({"state": "ignored"})).unwrap();
+    let run = vms(&lab, "status", &pair_under_ha()).exits(2);
+    assert_eq!([&run.note("ha")["verb"], &run.note("ha rule")["verb"]], ["edit", "edit"]);
+}
+
+#[test]
+fn a_vm_under_ha_gets_no_local_disk_later() {
+    let record = web(json!({"ha": true, "clone": {"storage": "nfs"}}));
+    let lab = lab_after(&record);
+    let added =
+        edited(record.clone(), "/disks", json!([{"interface": "virtio1", "storage": "local-lvm", "size_gib": 1}]));
+    let moved = edited(record, "/clone/storage", json!("local-lvm"));
+    lab.without_writes(|| {
+        vms(&lab, "apply", &added).fails("not_shared");
+        vms(&lab, "sync -auto-approve", &moved).fails("not_shared");
+    });
+}

@@ -3,7 +3,9 @@
 use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::{Value, json};
 
-use crate::fixtures::{SITE, db, edited, imported, lab_after, lab_with, user_data, vms, web, with};
+use crate::fixtures::{
+    SITE, db, edited, imported, lab_after, lab_with, reuse_name_of_unused, user_data, vms, web, with,
+};
 
 const PRUNE: &str = "prune -auto-approve";
 
@@ -115,4 +117,30 @@ fn images_go_only_when_asked_and_once_no_vm_was_built_from_them() {
     assert_eq!(count_after(PRUNE, &from("a", 2)), 3);
     assert_eq!(count_after(&prune_images, &from("a", 2)), 2);
     assert!(files(&lab, "base1").is_empty());
+}
+
+#[test]
+fn a_migration_does_not_make_a_later_volume_of_the_same_name_ours() {
+    let (lab, fewer) = lab_with_a_detached_disk();
+    reuse_name_of_unused(&lab);
+    let moved = edited(fewer, "/node", json!("pve2"));
+    vms(&lab, "sync -auto-approve", &moved).ok();
+    lab.without_writes(|| vms(&lab, PRUNE, &moved).ok());
+}
+
+#[test]
+fn the_hint_for_a_disk_that_is_wanted_again_names_its_latest_volume_and_says_what_prune_does() {
+    let lab = lab_with(&db(json!({})));
+    let moved = edited(db(json!({})), "/disks/0/storage", json!("Storage"));
+    vms(&lab, "sync -auto-approve", &moved).ok();
+    vms(&lab, "sync -auto-approve", &edited(moved.clone(), "/disks", json!([moved["disks"][1]]))).ok();
+    vms(&lab, "status", &moved).exits(2).says("--virtio1 Storage:vm-").says("and have prune free this one");
+}
+
+#[test]
+fn a_stray_whose_record_has_lost_its_stack_is_pointed_out() {
+    let named = |name| web(json!({"name": name, "stack": "shop"}));
+    let lab = lab_after(&json!([named("a"), named("b")]));
+    let slip = json!([named("a"), web(json!({"name": "b"}))]);
+    vms(&lab, "prune -whole-stack shop", &slip).exits(1).says("a record has this name, but in stack default");
 }

@@ -1,10 +1,10 @@
 //! A saved plan is carried out as it was shown, or not at all.
 
-use pvepipe_e2e::{Lab, Web};
+use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::{Value, json};
 
 use crate::every_flow::{flows, furnish};
-use crate::fixtures::{db, lab_with, web};
+use crate::fixtures::{db, imported, lab_with, web};
 
 const APPLY: &str = "pvepipe vms apply -plan saved";
 
@@ -89,4 +89,15 @@ fn a_flows_own_secret_is_left_out_and_given_again() {
     assert!(!lab.read("saved").contains("hunter2"));
     lab.sh("pvepipe ./own apply -plan saved").exits(1).says("password");
     lab.sh("TF_VAR_password=hunter2 pvepipe ./own apply -plan saved").ok();
+}
+
+#[test]
+fn it_is_bound_to_the_contents_of_an_image_that_it_uploads() {
+    let lab = Lab::default();
+    lab.write("base.qcow2", qcow2(2, 1));
+    lab.pipe(&imported(json!({"image": {"path": "base.qcow2"}})), "pvepipe vms plan -out saved").ok();
+    lab.write("base.qcow2", qcow2(2, 2));
+    lab.without_writes(|| lab.sh(APPLY).fails("stale_plan"));
+    lab.write("base.qcow2", qcow2(2, 1));
+    lab.sh(APPLY).ok();
 }

@@ -4,7 +4,10 @@ use pve_sim::{Content, Power};
 use pvepipe_e2e::Lab;
 use serde_json::{Value, json};
 
-use crate::fixtures::{db, edited, lab_after, lab_with, vms, web};
+use crate::fixtures::{
+    attach_claim, confirmed_after, db, edited, kill_after, lab_after, lab_with, login_for, reuse_name_of_unused, vms,
+    web,
+};
 
 fn lab_with_a_snapshot() -> (Lab, Value) {
     let (lab, record) = (lab_with(&db(json!({}))), db(json!({})));
@@ -86,4 +89,51 @@ fn without_the_privilege_no_vm_is_stopped() {
     let (lab, _) = lab_with_a_snapshot();
     lab.without_writes(|| lab.sh("pvepipe vms rollback -auto-approve before db.json").exits(1).says("[forbidden]"));
     lab.sh("pvepipe vms snapshot db.json").exits(1).says("needs a snapshot's name");
+}
+
+#[test]
+fn a_vm_that_has_gone_back_to_its_old_name_is_still_found() {
+    let (lab, _) = lab_with_a_snapshot();
+    let (vmid, renamed) = (lab.vm("db").0, db(json!({"name": "store"})));
+    vms(&lab, "sync -auto-approve", &edited(renamed.clone(), "/renamed_from", json!("db"))).ok();
+    vms(&lab, "rollback -auto-approve before", &renamed).ok();
+    assert_eq!(vms(&lab, "status", &renamed).exits(2).note("name")["verb"], "sync");
+    assert_eq!(lab.apply(&renamed).ok().records()[0]["status"]["vmid"], vmid);
+    vms(&lab, "sync -auto-approve", &renamed).ok();
+    assert_eq!(lab.vm("store").0, vmid);
+}
+
+#[test]
+fn prune_spares_a_later_volume_with_the_name_of_one_that_a_rollback_detached() {
+    let (lab, record) = lab_with_a_snapshot();
+    let added = json!([{"interface": "virtio3", "storage": "local-lvm", "size_gib": 1}]);
+    lab.apply(&edited(record.clone(), "/disks", added)).ok();
+    vms(&lab, "rollback -auto-approve before", &record).ok();
+    assert_eq!(vms(&lab, "status", &record).exits(2).note("unused0")["verb"], "prune");
+    reuse_name_of_unused(&lab);
+    lab.without_writes(|| vms(&lab, "prune -auto-approve", &record).ok());
+}
+
+#[test]
+fn a_rollback_detaches_only_what_its_plan_showed() {
+    let (lab, record) = lab_with_a_snapshot();
+    let login = login_for(&lab, "rollback", &record);
+    let run =
+        confirmed_after(&lab, &format!("{login} pvepipe vms rollback before db.json"), || attach_claim(&lab, "pvc-1"));
+    assert!(run.stderr.contains("[conflict]") && lab.vm("db").1.running, "{}", run.stderr);
+    vms(&lab, "snapshot later", &record).ok().notes_that("scsi5", "only Proxmox can go back");
+    vms(&lab, "rollback -auto-approve before", &record).ok().says("scsi5  detach");
+}
+
+#[test]
+fn sync_does_not_start_a_vm_whose_rollback_was_cut_short() {
+    let (lab, record) = lab_with_a_snapshot();
+    let login = login_for(&lab, "rollback", &record);
+    kill_after(&lab, &format!("{login} pvepipe vms rollback -auto-approve before db.json"), "POST", "*/rollback");
+    lab.settle();
+    vms(&lab, "status", &record).exits(2).says("run rollback before again");
+    lab.without_writes(|| vms(&lab, "sync -auto-approve", &record).fails("unfinished"));
+    lab.on_vm("POST", "db", "/status/start", Value::Null);
+    vms(&lab, "sync -auto-approve", &record).ok();
+    vms(&lab, "status", &record).ok();
 }

@@ -197,3 +197,11 @@ fn without_records_it_cannot_tell() {
     lab.sh("pvepipe vms status </dev/null").exits(1).says("stdin holds no records");
     lab.pipe(&json!([]), "pvepipe vms status").ok();
 }
+
+#[test]
+fn without_a_record_it_needs_the_stacks_name() {
+    let lab = lab_after(&web(json!({"stack": "shop"})));
+    let emptied = json!({"defaults": {"stack": "shop"}, "vms": []});
+    lab.pipe(&emptied, "pvepipe vms status").exits(1).says("-var stack=NAME");
+    lab.pipe(&emptied, "pvepipe vms status -var stack=shop").exits(2);
+}

@@ -5,8 +5,8 @@ use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    OTHER_KEY, add_guest_with, add_template, confirmed_after, db, edited, forget_in_mark, lab_after, lab_with,
-    user_data, vms, web, with,
+    OTHER_KEY, add_guest_with, add_template, attach_claim, confirmed_after, db, edited, forget_in_mark, lab_after,
+    lab_with, user_data, vms, web, with,
 };
 
 const SYNC: &str = "sync -auto-approve";
@@ -119,8 +119,25 @@ fn a_volume_that_somebody_put_where_ours_was_stays() {
     let lab = lab_with(&db(json!({})));
     lab.on_vm("POST", "db", "/config", json!({"delete": "virtio2"}));
     lab.on_vm("POST", "db", "/config", json!({"virtio2": "Storage:1"}));
-    vms(&lab, SYNC, &edited(db(json!({})), "/disks", json!([db(json!({}))["disks"][0]])));
-    assert!(lab.config("db")["virtio2"].starts_with("Storage:"));
+    let fewer = edited(db(json!({})), "/disks", json!([db(json!({}))["disks"][0]]));
+    // A migration makes the mark learn the volumes' names anew.
+    for node in ["pve1", "pve2", "pve2"] {
+        vms(&lab, SYNC, &edited(fewer.clone(), "/node", json!(node))).ok();
+        assert!(lab.config("db")["virtio2"].starts_with("Storage:"));
+    }
+}
+
+#[test]
+fn a_volume_that_takes_the_slot_during_the_question_stays() {
+    let lab = lab_with(&db(json!({})));
+    attach_claim(&lab, "pvc-1");
+    lab.write("db.json", db(json!({"absent": ["scsi5"]})).to_string());
+    let run = confirmed_after(&lab, "pvepipe vms sync db.json", || {
+        lab.on_vm("POST", "db", "/config", json!({"delete": "scsi5"}));
+        attach_claim(&lab, "pvc-2");
+    });
+    assert!(run.stderr.contains("which is only detached") && run.stderr.contains("[conflict]"), "{}", run.stderr);
+    assert!(lab.config("db")["scsi5"].contains("pvc-2"));
 }
 
 #[test]

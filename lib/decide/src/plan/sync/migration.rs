@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use pvepipe_record::{Change, Code, Failure, Record, setting_family};
 
-use crate::model::{Drive, Retired, Snapshot, Storages, Vm, file_names, storage_of};
+use crate::model::{Drive, Retired, Snapshot, Storages, Vm, file_names, storage_of, volume_hash};
 use crate::plan::retiring::Stamps;
 use crate::plan::{Step, own_mark, placement};
 
@@ -116,13 +116,22 @@ fn device(vm: &Vm) -> Option<(String, String)> {
 }
 
 /// `instance_id` is the one that Proxmox's own drive gives the guest here, if another node might give another.
-pub fn announce(record: &Record, vm: &Vm, target: &str, instance_id: Option<&str>) -> Result<Step, Failure> {
+pub fn announce(
+    record: &Record,
+    vm: &Vm,
+    target: &str,
+    instance_id: Option<&str>,
+    stamps: &Stamps,
+) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     if mark.moving.is_none() {
         placement::refuse_astray(record, vm, &mark)?;
-        let left = vm.config.unused().filter_map(|(key, drive)| Some((key.to_owned(), mark.leaving_of(&drive)?.slot)));
-        mark.carried = left.collect();
-        mark.left.clear();
+        placement::disown_replaced_disks(record, vm, &mut mark);
+        for left in std::mem::take(&mut mark.left) {
+            let is_it = |volume: &str| volume_hash(volume) == left.volume_hash && !left.is_superseded(volume, stamps);
+            let unused = vm.config.unused().find(|(_, drive)| is_it(drive.volume()));
+            mark.carried.extend(unused.map(|(key, _)| (key.to_owned(), left.slot)));
+        }
         mark.disks.clear();
         mark.instance_id = mark.instance_id.or(instance_id.map(str::to_owned));
     }

@@ -23,10 +23,15 @@ impl Move {
         vm.config.drive(self.slot).is_some_and(|drive| drive.storage() == Some(&self.storage))
     }
 
-    pub fn predict(&self, vm: &mut Vm) {
+    /// The drive as it will be.
+    pub fn moved(&self) -> Drive {
         let mut moved = self.drive.clone();
         moved.plan_on(&self.storage, self.slot);
-        vm.config.current.insert(self.slot.to_string(), moved.0.to_string());
+        moved
+    }
+
+    pub fn predict(&self, vm: &mut Vm) {
+        vm.config.current.insert(self.slot.to_string(), self.moved().0.to_string());
     }
 }
 
@@ -54,9 +59,9 @@ pub fn announce(record: &Record, vm: &Vm, planned: &Move, stamps: &Stamps) -> Re
         return Err(failure.hint("restart first"));
     }
     let mut mark = own_mark(record, vm)?;
-    if vm.config.drive(*slot).is_some_and(|has| has.volume() == drive.volume()) && mark.leaving_of(drive).is_none() {
+    if vm.config.drive(*slot).is_some_and(|has| has.volume() == drive.volume()) {
         placement::remember(record, vm, &mut mark)?;
-        mark.left.push(Retired::new(drive.volume(), *slot, stamps));
+        mark.leave(Retired::new(drive.volume(), *slot, stamps));
     }
     Ok(Step::marking(vm, &mark))
 }

@@ -55,15 +55,24 @@ pub fn change(vm: &Vm, item: &Item) -> Change {
     Change::new(action, setting).from(value(vm, item).unwrap_or_default()).effect(effect)
 }
 
+/// What the confirmation must have shown of the drives that are to go.
+pub fn volumes_at_stake(record: &Record, vm: &Vm, mark: &Mark) -> Vec<String> {
+    let drives = items(record, vm, mark).into_iter().filter(|item| matches!(item, Item::Disk(_)));
+    drives.filter_map(|item| Some(format!("{} in {item} of VM {}", value(vm, &item)?, vm.vmid))).collect()
+}
+
 pub fn differences(record: &Record, vm: &Vm, mark: &Mark) -> Vec<Difference> {
     let difference = |item: &Item| Difference::for_sync(change(vm, item), "is no longer wanted, and is left on");
     items(record, vm, mark).iter().map(difference).collect()
 }
 
 /// For the confirmation: the guest is not asked before its disk goes.
-pub fn advice(item: &Item) -> Option<Note> {
-    let Item::Disk(slot) = item else { return None };
-    let note = Note::new(slot, "keeps its contents, as an unused disk, until `prune`");
+pub fn advice(vm: &Vm, item: &Item) -> Option<Note> {
+    let (slot, drive) = vm.config.disks().find(|(slot, _)| Item::Disk(*slot) == *item)?;
+    let note = match drive.foreign_to(vm.vmid) {
+        Some(what) => Note::new(slot, format!("holds {what}, which is only detached")),
+        None => Note::new(slot, "keeps its contents, as an unused disk, until `prune`"),
+    };
     Some(note.hint("in the guest, unmount it first, and take it out of /etc/fstab"))
 }
 
@@ -119,7 +128,7 @@ fn detach(
     require_unprotected(vm, &Item::Disk(slot))?;
     placement::refuse_astray(record, vm, mark)?;
     let own = vm.own_disks().filter(|(own, _)| *own == slot);
-    mark.left.extend(own.map(|(_, drive)| Retired::new(drive.volume(), slot, stamps)));
+    own.for_each(|(_, drive)| mark.leave(Retired::new(drive.volume(), slot, stamps)));
     mark.disks.remove(&slot);
     step.delete(slot);
     Ok(())
