@@ -33,6 +33,10 @@ fn for_verb(record: &Record, verb: Verb) -> Vec<(String, &'static [&'static str]
     let seed_storage = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.seed.storage.as_deref());
     let on_seeds = (format!("/storage/{}", seed_storage.unwrap_or("local")), SEEDS);
     let mut grants: Vec<(String, &[&str])> = Vec::new();
+    // A volume's size and age tell the one that was left for `prune` from a later one of its name.
+    if verb != Verb::Snapshot {
+        grants.push(("/storage".into(), &["Datastore.Audit"]));
+    }
     match verb {
         Verb::Sync => {
             grants.push(("/vms".into(), &["VM.Migrate", "VM.Config.Network"]));

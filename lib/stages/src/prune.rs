@@ -2,7 +2,7 @@
 
 use pvepipe_cluster::{Cluster, Found, status};
 use pvepipe_decide::model::{Vm, file_names};
-use pvepipe_decide::plan::prune::{self, Evidence};
+use pvepipe_decide::plan::prune::{self, Doubt, Evidence};
 use pvepipe_decide::plan::{doubt, own_mark};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
@@ -99,10 +99,19 @@ fn doomed_volumes(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<Vec
     for left in &candidates {
         let borrower = cluster.borrowers(&vm.node, left.drive.volume(), Age::Any)?.first().copied();
         let evidence = Evidence { stamps: &stamps, snapshots: &snapshots, borrower };
-        match prune::reason_to_stay(record, vm, &mark, left, &evidence) {
-            Some(reason) => record.status.add_note(left.stays(vm, &reason)),
-            None => doomed.push(left.drive.volume().to_owned()),
+        if let Some(reason) = prune::reason_to_stay(record, vm, &mark, left, &evidence) {
+            record.status.add_note(left.stays(vm, &reason));
+            continue;
         }
+        match prune::doubt(&mark, left, &stamps) {
+            Some(Doubt::NotSeenNow(note)) => {
+                record.status.add_note(note);
+                continue;
+            }
+            Some(Doubt::NeverSeen(note)) => record.status.add_note(note),
+            None => {}
+        }
+        doomed.push(left.drive.volume().to_owned());
     }
     Ok(doomed)
 }

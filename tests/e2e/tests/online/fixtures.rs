@@ -195,11 +195,11 @@ pub fn reuse_name_of_unused(lab: &Lab) -> String {
     volume
 }
 
-/// Gives [`db`] a volume of a VM that does not exist, as a CSI driver does.
-pub fn attach_claim(lab: &Lab, claim: &str) {
-    let volume = json!({"vmid": 9999, "filename": format!("vm-9999-{claim}"), "size": "1G"});
-    lab.admin("POST", "/nodes/pve1/storage/local-lvm/content", volume).unwrap();
-    lab.on_vm("POST", "db", "/config", json!({"scsi5": format!("local-lvm:vm-9999-{claim}")}));
+/// Gives [`db`] a volume that carries another VMID, as a CSI driver does.
+pub fn attach_claim(lab: &Lab, owner: u32) {
+    let volume = format!("local-lvm:vm-{owner}-pvc");
+    lab.add_vm("pve1", owner, json!({"unused0": volume}), false);
+    lab.on_vm("POST", "db", "/config", json!({"scsi5": volume}));
 }
 
 /// Leaves out fields of a VM's mark, as the release that first wrote marks did.

@@ -161,6 +161,6 @@ fn a_vm_under_ha_gets_no_local_disk_later() {
     let moved = edited(record, "/clone/storage", json!("local-lvm"));
     lab.without_writes(|| {
         vms(&lab, "apply", &added).fails("not_shared");
-        vms(&lab, "sync -auto-approve", &moved).fails("not_shared");
+        vms(&lab, "sync -auto-approve", &moved).exits(1).says("[not_shared]");
     });
 }

@@ -4,7 +4,7 @@ use pvepipe_e2e::{Lab, Web, qcow2};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    SITE, db, edited, imported, lab_after, lab_with, reuse_name_of_unused, user_data, vms, web, with,
+    SITE, db, edited, imported, lab_after, lab_with, login_for, reuse_name_of_unused, user_data, vms, web, with,
 };
 
 const PRUNE: &str = "prune -auto-approve";
@@ -143,4 +143,17 @@ fn a_stray_whose_record_has_lost_its_stack_is_pointed_out() {
     let lab = lab_after(&json!([named("a"), named("b")]));
     let slip = json!([named("a"), web(json!({"name": "b"}))]);
     vms(&lab, "prune -whole-stack shop", &slip).exits(1).says("a record has this name, but in stack default");
+}
+
+#[test]
+fn a_login_that_cannot_list_volumes_says_so() {
+    let (lab, fewer) = lab_with_a_detached_disk();
+    let as_for_apply =
+        |lab: &Lab, verb| lab.pipe(&fewer, &format!("{} pvepipe vms {verb}", login_for(lab, "apply", &fewer)));
+    lab.without_writes(|| as_for_apply(&lab, PRUNE).ok().says("prune, with Datastore.Audit"));
+    assert_eq!(as_for_apply(&lab, "status").exits(2).note("unused0")["verb"], "prune");
+
+    let lab = lab_with(&db(json!({})));
+    as_for_apply(&lab, "sync -auto-approve").ok();
+    vms(&lab, PRUNE, &fewer).ok().says("is known only by its name");
 }

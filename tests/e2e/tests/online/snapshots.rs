@@ -119,7 +119,7 @@ fn a_rollback_detaches_only_what_its_plan_showed() {
     let (lab, record) = lab_with_a_snapshot();
     let login = login_for(&lab, "rollback", &record);
     let run =
-        confirmed_after(&lab, &format!("{login} pvepipe vms rollback before db.json"), || attach_claim(&lab, "pvc-1"));
+        confirmed_after(&lab, &format!("{login} pvepipe vms rollback before db.json"), || attach_claim(&lab, 901));
     assert!(run.stderr.contains("[conflict]") && lab.vm("db").1.running, "{}", run.stderr);
     vms(&lab, "snapshot later", &record).ok().notes_that("scsi5", "only Proxmox can go back");
     vms(&lab, "rollback -auto-approve before", &record).ok().says("scsi5  detach");
@@ -132,7 +132,7 @@ fn sync_does_not_start_a_vm_whose_rollback_was_cut_short() {
     kill_after(&lab, &format!("{login} pvepipe vms rollback -auto-approve before db.json"), "POST", "*/rollback");
     lab.settle();
     vms(&lab, "status", &record).exits(2).says("run rollback before again");
-    lab.without_writes(|| vms(&lab, "sync -auto-approve", &record).fails("unfinished"));
+    lab.without_writes(|| vms(&lab, "sync -auto-approve", &record).exits(1).says("[unfinished]"));
     lab.on_vm("POST", "db", "/status/start", Value::Null);
     vms(&lab, "sync -auto-approve", &record).ok();
     vms(&lab, "status", &record).ok();

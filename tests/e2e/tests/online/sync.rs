@@ -130,14 +130,14 @@ fn a_volume_that_somebody_put_where_ours_was_stays() {
 #[test]
 fn a_volume_that_takes_the_slot_during_the_question_stays() {
     let lab = lab_with(&db(json!({})));
-    attach_claim(&lab, "pvc-1");
+    attach_claim(&lab, 901);
     lab.write("db.json", db(json!({"absent": ["scsi5"]})).to_string());
     let run = confirmed_after(&lab, "pvepipe vms sync db.json", || {
         lab.on_vm("POST", "db", "/config", json!({"delete": "scsi5"}));
-        attach_claim(&lab, "pvc-2");
+        attach_claim(&lab, 902);
     });
     assert!(run.stderr.contains("which is only detached") && run.stderr.contains("[conflict]"), "{}", run.stderr);
-    assert!(lab.config("db")["scsi5"].contains("pvc-2"));
+    assert!(lab.config("db")["scsi5"].contains("vm-902-"));
 }
 
 #[test]
