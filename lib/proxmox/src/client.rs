@@ -148,7 +148,8 @@ impl Api {
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
         let known = self.answered.load(Relaxed);
         let backoff = Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
-        let mut untried = self.endpoints.count() - 1;
+        let others = self.endpoints.count() - 1;
+        let (mut untried, mut down_in_a_row) = (others, 0);
         loop {
             if let Some(error) = self.fatal_error.get() {
                 return Err(error.clone());
@@ -158,19 +159,21 @@ impl Api {
                 Err(error) => error,
             };
             let passing = matches!(error.retry, Retry::Lost | Retry::Locked | Retry::Transient);
+            let no_server = error.failure.code == Code::Unreachable && error.retry == Retry::NotSent;
+            down_in_a_row = if no_server { down_in_a_row + 1 } else { 0 };
             if error.retry == Retry::NotSent || (passing && method == Method::GET) {
                 // Each endpoint gets its try, however long the others took to fail.
                 if error.failure.code == Code::Unreachable && untried > 0 {
                     untried -= 1;
                     continue;
                 }
-                if backoff.pause() {
+                // An endpoint that is down never has the last word while another answers, as that would end every later call.
+                if (1..=others).contains(&down_in_a_row) || backoff.pause() {
                     continue;
                 }
             } else if error.retry != Retry::Never {
                 return Err(error);
             }
-            let no_server = error.failure.code == Code::Unreachable && error.retry == Retry::NotSent;
             let error = error.retry(Retry::Never);
             if no_server || matches!(error.failure.code, Code::Tls | Code::Unauthorized) {
                 return Err(self.fatal_error.get_or_init(|| error).clone());

@@ -86,3 +86,17 @@ fn one_that_is_off_from_the_start_is_passed_over() {
     lab.sh(&through_both(&lab, "apply vms.json")).ok();
     assert!(lab.vm("db").1.running);
 }
+
+/// As when its pveproxy has stopped: the node is still listed as online, and the others answer 595 for it.
+#[test]
+fn a_node_without_its_api_hides_no_vm_of_another() {
+    let lab = lab_before("status");
+    lab.write("vms.json", records(9000).to_string());
+    lab.inject(Fault::on("GET", &format!("/nodes/{FIRST}/*"), Effect::refuse(595, "Connection refused")).always());
+    // Nothing listens on port 1. With so many, the time for retries runs out at one of them.
+    let down = "https://127.0.0.1:1,".repeat(30);
+    lab.sh(&format!(
+        "PVEPIPE_RETRY_TIMEOUT=1 PROXMOX_VE_ENDPOINT={down}$PROXMOX_VE_ENDPOINT pvepipe vms status vms.json"
+    ))
+    .ok();
+}
