@@ -179,6 +179,7 @@ fn attempt(scenario: &Scenario, trial: &Trial, expected: &[String]) -> Result<us
         }
     };
     lab.clear_faults();
+    unlock_after_failed_rollback(&lab, point);
     let must_pass = matches!(point.mishap, Mishap::DroppedBefore | Mishap::DroppedAfter);
     // A run that reports success must have left nothing to do, so only a failed one is repeated.
     let last = if first.status == Some(0) || must_pass { first } else { lab.sh(&scenario.command) };
@@ -199,6 +200,13 @@ fn attempt(scenario: &Scenario, trial: &Trial, expected: &[String]) -> Result<us
         Ok(struck)
     } else {
         Err(format!("lacks {:#?}\nhas {:#?}", missing_from(expected, &found), missing_from(&found, expected)))
+    }
+}
+
+/// Proxmox leaves such a VM locked. Only an administrator can unlock it, as pvepipe's message says.
+fn unlock_after_failed_rollback(lab: &Lab, point: &Point) {
+    if point.mishap == Mishap::TaskFailed && point.path.ends_with("/rollback") {
+        lab.set_lock(lab.vm("db").0, None);
     }
 }
 
