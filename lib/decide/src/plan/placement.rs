@@ -67,10 +67,13 @@ pub fn refuse_astray(record: &Record, vm: &Vm, mark: &Mark) -> Result<(), Failur
 pub fn remember(record: &Record, vm: &Vm, mark: &mut Mark) -> Result<(), Failure> {
     let astray: Vec<_> = astray(record, vm, mark)?.iter().map(|astray| astray.slot).collect();
     disown_replaced_disks(record, vm, mark);
-    mark.disks.retain(|slot, _| astray.contains(slot));
+    // The slot that a stray volume came from may look in order, with another volume in it.
+    let strays: Vec<_> = astray.iter().filter_map(|slot| vm.config.drive(*slot)).collect();
+    let is_a_stray = |hash: &str| strays.iter().any(|drive| volume_hash(drive.volume()) == hash);
+    mark.disks.retain(|slot, hash| astray.contains(slot) || is_a_stray(hash));
     for (slot, drive) in vm.own_disks().filter(|(slot, _)| !astray.contains(slot)) {
         if mark.remembered_slot(&drive).is_none() {
-            mark.disks.insert(slot, volume_hash(drive.volume()));
+            mark.disks.entry(slot).or_insert(volume_hash(drive.volume()));
         }
     }
     Ok(())

@@ -236,6 +236,17 @@ pub fn login_for(lab: &Lab, verb: &str, records: &Value) -> String {
     format!("PROXMOX_VE_API_TOKEN='{token}'")
 }
 
+/// One that may also take snapshots and use HA.
+pub fn token_for_every_verb(lab: &Lab) -> String {
+    let mut grants = lab.least_privileges();
+    grants.push(Grant::new("/", &["Sys.Audit", "Sys.Console"]));
+    grants
+        .iter_mut()
+        .filter(|grant| grant.path == "/vms")
+        .for_each(|grant| grant.privileges.push("VM.Snapshot".into()));
+    lab.add_token(grants)
+}
+
 /// A lab in which these records have been applied.
 pub fn lab_after(records: &Value) -> Lab {
     let lab = Lab::with_cluster(|cluster| {

@@ -5,8 +5,8 @@ use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    OTHER_KEY, add_guest_with, add_template, attach_claim, confirmed_after, db, edited, forget_in_mark, lab_after,
-    lab_with, user_data, vms, web, with,
+    OTHER_KEY, REPLACE_DB, add_guest_with, add_template, attach_claim, confirmed_after, db, edited, forget_in_mark,
+    lab_after, lab_with, user_data, vms, web, with,
 };
 
 const SYNC: &str = "sync -auto-approve";
@@ -228,4 +228,15 @@ fn ssh_logs_in_as_the_user_that_the_vm_was_given() {
     lab.program("ssh", "#!/bin/sh\necho \"$@\"; exit 7");
     let said = lab.sh("pvepipe vms ssh web1 ls -l").exits(7).stdout;
     assert!(said.contains("-oHostKeyAlias=web1.") && said.ends_with("-lops -p22 -- 10.0.0.5 ls -l\n"), "{said}");
+}
+
+#[test]
+fn a_data_disk_in_the_roots_slot_is_not_forgotten_when_its_own_slot_is_moved() {
+    let lab = lab_with(&db(json!({})));
+    let config = lab.config("db");
+    lab.on_vm("POST", "db", "/status/stop", Value::Null);
+    lab.on_vm("POST", "db", "/config", json!({"delete": "scsi0,virtio1"}));
+    lab.on_vm("POST", "db", "/config", json!({"scsi0": config["virtio1"], "virtio1": "Storage:40"}));
+    vms(&lab, SYNC, &db(json!({}))).ok();
+    lab.without_writes(|| lab.sh(REPLACE_DB).exits(1).says("seems to be the disk of virtio1"));
 }

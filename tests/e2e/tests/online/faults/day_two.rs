@@ -1,10 +1,9 @@
 //! The scenarios of the verbs for VMs that exist.
 
-use pve_sim::Grant;
 use pvepipe_e2e::{KEY, Lab};
 use serde_json::{Value, json};
 
-use crate::fixtures::{OTHER_KEY, QFENCE, add_guest_with, db, edited, user_data, web, with};
+use crate::fixtures::{OTHER_KEY, QFENCE, add_guest_with, db, edited, token_for_every_verb, user_data, web, with};
 use crate::voter_upgrades::VOTERS_SSH;
 
 /// Each has a name, a script that prepares the cluster, and the command to disturb.
@@ -70,11 +69,5 @@ pub fn furnish(lab: &Lab) {
     }
     add_guest_with(lab, &format!("{KEY}\n"));
     lab.write("voters-ssh", VOTERS_SSH);
-    let mut grants = lab.least_privileges();
-    grants.push(Grant::new("/", &["Sys.Audit", "Sys.Console"]));
-    grants
-        .iter_mut()
-        .filter(|grant| grant.path == "/vms")
-        .for_each(|grant| grant.privileges.push("VM.Snapshot".into()));
-    lab.write("token", lab.add_token(grants));
+    lab.write("token", token_for_every_verb(lab));
 }

@@ -39,10 +39,19 @@ pub fn texts_on_two_volumes(snapshot: &Snapshot) -> Vec<String> {
     snapshot.volumes.iter().filter_map(data).filter(|text| !seen.insert(*text)).map(String::from).collect()
 }
 
+/// Those that were in a slot, and now are in none.
+pub fn texts_detached(before: &Snapshot, after: &Snapshot) -> Vec<String> {
+    let attached = |snapshot: &Snapshot| -> BTreeSet<String> {
+        let slots = snapshot.vms.keys().flat_map(|vmid| [ROOT, KEPT, WIPED, ADDED].map(|slot| (*vmid, slot)));
+        slots.filter_map(|(vmid, slot)| data(snapshot.disk(vmid, slot)?)).map(String::from).collect()
+    };
+    attached(before).difference(&attached(after)).cloned().collect()
+}
+
 pub struct Evidence<'a> {
     pub command: &'a Command,
     pub wanted: &'a BTreeMap<Id, Wanted>,
-    pub copied: &'a BTreeSet<String>,
+    pub left_behind: &'a BTreeSet<String>,
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
     pub writes: Vec<Request>,
@@ -98,16 +107,15 @@ impl Evidence<'_> {
             require(self.before.disk(STRANGER, "virtio1") != Some(volume), || lost("a stranger has it attached"))?;
             let wanted = self.id_of(volume.vmid).map(|id| &self.wanted[&id]);
             let may_go = wanted.is_some_and(|wanted| match self.command.verb {
-                Verb::Destroy => true,
+                Verb::Destroy | Verb::Rollback => true,
                 Verb::Prune => {
                     let is_taken_off = text.starts_with(ADDED) && !wanted.has_added_disk;
-                    // The source of a move holds the last of a disk that `replace` has wiped since.
-                    let is_old_source =
-                        self.copied.contains(text) && (text.starts_with(ROOT) || text.starts_with(WIPED));
-                    !wanted.is_listed || is_taken_off || is_old_source
+                    // Such a volume may hold the last of a disk that `replace` has wiped, or that was made since.
+                    let is_left_behind = self.left_behind.contains(text) && !text.starts_with(KEPT);
+                    !wanted.is_listed || is_taken_off || is_left_behind
                 }
                 Verb::Replace => text.starts_with(ROOT) || (text.starts_with(WIPED) && wanted.wipes),
-                Verb::Apply | Verb::Restart | Verb::Sync => false,
+                Verb::Apply | Verb::Restart | Verb::Sync | Verb::Snapshot => false,
             });
             require(may_go, || lost("it is no disk that this verb takes"))?;
         }
@@ -126,7 +134,7 @@ impl Evidence<'_> {
             }
             let id = self.id_of(vmid).ok_or_else(|| stray("that VM is not ours"))?;
             let is_shown = self.confirmation().contains(&format!("(VM {vmid} on "));
-            require(is_shown || self.command.verb == Verb::Apply, || stray("the plan did not show that VM"))?;
+            require(is_shown || !self.command.verb.asks(), || stray("the plan did not show that VM"))?;
             // A roll clears what an earlier one has left in the marks of its stack.
             let is_clearing = self
                 .before
@@ -143,10 +151,11 @@ impl Evidence<'_> {
     fn addresses(&self) -> Finding {
         let mut seen = BTreeSet::new();
         for vm in self.after.vms.values().filter(|vm| vm.running) {
-            let parts =
-                ["ipconfig0", "net0"].into_iter().filter_map(|key| vm.config.get(key)).flat_map(|line| line.split(','));
-            for address in parts.filter(|part| part.starts_with("ip=10.") || part.starts_with("virtio=")) {
-                require(seen.insert(address), || format!("two running VMs have {address}"))?;
+            let parts = ["ipconfig0", "net0"].into_iter().filter_map(|key| vm.config.get(key));
+            let parts: Vec<_> = parts.flat_map(|line| line.split(',')).collect();
+            let vlan = parts.iter().copied().find(|part| part.starts_with("tag="));
+            for address in parts.into_iter().filter(|part| part.starts_with("ip=10.") || part.starts_with("virtio=")) {
+                require(seen.insert((vlan, address)), || format!("two running VMs have {address} in one VLAN"))?;
             }
         }
         Ok(())

@@ -30,12 +30,18 @@ pub enum Verb {
     Restart,
     Sync,
     Prune,
+    Snapshot,
+    Rollback,
     Destroy,
 }
 
 impl Verb {
     pub fn word(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+
+    pub fn asks(self) -> bool {
+        !matches!(self, Self::Apply | Self::Snapshot)
     }
 
     pub fn rolls(self) -> bool {
@@ -100,6 +106,11 @@ pub fn history(seed: u64, length: usize) -> Vec<Step> {
         let mishap = (rng.u8(..6) == 0).then(|| signal(rng));
         steps.push(Step::Command(Command { verb: Verb::Apply, about, has_target: false, mishap }));
     }
+    // A snapshot stands in the way of much, so most histories have none.
+    let has_snapshot = rng.u8(..4) == 0;
+    if has_snapshot {
+        steps.push(Step::Command(Command { verb: Verb::Snapshot, about: favourite, has_target: false, mishap: None }));
+    }
     while steps.len() < length {
         let id = if rng.u8(..4) == 0 { pick(rng, &IDS) } else { favourite };
         let is_last = steps.len() + 1 == length;
@@ -107,16 +118,17 @@ pub fn history(seed: u64, length: usize) -> Vec<Step> {
             _ if is_last => Step::Settle(favourite),
             0..=3 => Step::Edit(id, edit(rng)),
             4..=6 => Step::ByHand(id, handiwork(rng)),
-            _ => Step::Command(command(rng, id)),
+            _ => Step::Command(command(rng, id, has_snapshot)),
         });
     }
     steps
 }
 
-fn command(rng: &mut Rng, about: Id) -> Command {
-    use Verb::{Apply, Destroy, Prune, Replace, Restart, Sync};
+fn command(rng: &mut Rng, about: Id, has_snapshot: bool) -> Command {
+    use Verb::{Apply, Destroy, Prune, Replace, Restart, Rollback, Sync};
     let often = [Apply, Replace, Sync].repeat(3);
-    let verb = pick(rng, &[&often[..], &[Restart, Prune, Prune, Destroy]].concat());
+    let rollbacks = [Rollback].repeat(if has_snapshot { 6 } else { 0 });
+    let verb = pick(rng, &[&often[..], &rollbacks, &[Restart, Prune, Prune, Destroy]].concat());
     let slips = [Mishap::EmptyVariables, Mishap::MisspeltVariable, Mishap::BothStacks, Mishap::PlansRecords];
     let mishap = match rng.u8(..10) {
         0..=1 => Some(signal(rng)),

@@ -8,17 +8,18 @@ use serde_json::{Value, json};
 
 use super::by_hand::{Hands, STRANGER};
 use super::model::{IDS, Id, Wanted};
-use super::rules::{Evidence, Verdict, find, texts_on_two_volumes};
+use super::rules::{Evidence, Verdict, find, texts_detached, texts_on_two_volumes};
 use super::settling;
 use super::steps::{Command, Mishap, Step, Verb};
-use crate::fixtures::{add_template, with};
+use crate::fixtures::{add_template, token_for_every_verb, with};
 
 pub struct World {
     pub lab: Lab,
+    token: String,
     wanted: BTreeMap<Id, Wanted>,
     volumes_filled: usize,
-    /// The texts that a move has left on two volumes.
-    copied: BTreeSet<String>,
+    /// The texts on volumes that a move or a rollback has left behind.
+    left_behind: BTreeSet<String>,
     pub statuses: Vec<Option<i32>>,
     /// How often `status` has exited 0.
     pub times_settled: usize,
@@ -36,10 +37,11 @@ impl World {
         lab.add_vm("pve1", STRANGER, json!({"name": "stranger", "scsi0": "local-lvm:vm-300-disk-0,size=1G"}), true);
         let wanted = IDS.into_iter().zip(1..).map(|(id, host)| (id, Wanted::new(host))).collect();
         Self {
+            token: token_for_every_verb(&lab),
             lab,
             wanted,
             volumes_filled: 0,
-            copied: BTreeSet::new(),
+            left_behind: BTreeSet::new(),
             statuses: Vec::new(),
             times_settled: 0,
             last_said: String::new(),
@@ -94,11 +96,14 @@ impl World {
         self.statuses.push(ending.run.status);
         self.last_said.clone_from(&ending.run.stderr);
         let after = &self.lab.snapshot();
-        self.copied.extend(texts_on_two_volumes(before));
+        self.left_behind.extend(texts_on_two_volumes(before));
+        if command.verb == Verb::Rollback {
+            self.left_behind.extend(texts_detached(before, after));
+        }
         let evidence = Evidence {
             command,
             wanted: &self.wanted,
-            copied: &self.copied,
+            left_behind: &self.left_behind,
             before,
             after,
             writes,
@@ -133,8 +138,10 @@ impl World {
     }
 
     fn line(&self, Command { verb, about, has_target, mishap }: &Command) -> String {
-        let mut line = format!("pvepipe vms {} -var-file stack.tfvars vms.json", verb.word());
-        if *verb != Verb::Apply {
+        let snapshot = if matches!(verb, Verb::Snapshot | Verb::Rollback) { " early" } else { "" };
+        let login = format!("env PROXMOX_VE_API_TOKEN='{}'", self.token);
+        let mut line = format!("{login} pvepipe vms {}{snapshot} -var-file stack.tfvars vms.json", verb.word());
+        if verb.asks() {
             line += " -auto-approve";
         }
         if verb.rolls() {
