@@ -65,6 +65,7 @@ fn check_one(cluster: &Cluster, findings: &Findings, node: &str, need: &Need, de
         }
         Need::Mapping { kind, name } => cluster.require_mapping(node, kind, name)?,
         Need::Recoverable(line) => require_recoverable(cluster, findings, node, &Drive::parse(line))?,
+        Need::SharedSeed(storage) => require_shared_seed(cluster, node, storage)?,
         Need::GrowingVmdk(slot, storage) => require_raw_volumes(cluster, node, *slot, storage)?,
         Need::EndOfLock(lock) => {
             say::warn(&name, format_args!("is locked ({lock}), and its changes will wait for that to end"));
@@ -97,6 +98,18 @@ fn require_recoverable(cluster: &Cluster, findings: &Findings, node: &str, drive
     let message =
         format!("the record says `ha`, but has a disk on {storage}, which only {node} has and nothing replicates");
     let hint = "name a shared storage; or apply without `ha`, add a replication job, and apply with it";
+    Err(Failure::new(Code::NotShared, message).hint(hint).into())
+}
+
+fn require_shared_seed(cluster: &Cluster, node: &str, storage: &str) -> Result<()> {
+    if cluster.storages(node)?.is_shared(storage) {
+        return Ok(());
+    }
+    let message = format!(
+        "the guest's instance-id must be kept in an ISO, and with that on {storage}, HA could start the VM only on {node}"
+    );
+    let hint = "name a shared storage for ISOs in seed_datastore (in a record, cloud_init.seed.storage); \
+        or sync with -allow not_shared, and then take the ISO out with `pve-seed eject`";
     Err(Failure::new(Code::NotShared, message).hint(hint).into())
 }
 

@@ -109,7 +109,9 @@ pub(crate) fn upload_unless_attached(
     gone: Option<&str>,
 ) -> Result<String> {
     let storage = executor.cluster.seed_storage(record, &vm.node)?;
-    let upload = UploadSeed { vm, storage: &storage.id, iso: &files.iso()?, content_hash: &files.hash() };
+    let must_be_shared = own_mark(record, vm)?.reseed.is_some() && executor.cluster.is_placed_by_ha(record, vm)?;
+    let upload =
+        UploadSeed { vm, storage: &storage.id, iso: &files.iso()?, content_hash: &files.hash(), must_be_shared };
     let wanted = upload.likely_volume(record);
     let will_do = |volume: &String| seed::is_same_seed(volume, &wanted) && Some(volume.as_str()) != gone;
     match attached_volume(record, vm).filter(will_do) {

@@ -86,8 +86,10 @@ impl StatusStage {
         }
         HaStage.predict(&mut dry, &Forecast::default())?;
         add_changes(record, dry.status.changes, Verb::Apply);
-        // A nightly report would repeat this advice for years.
-        record.status.add_notes(dry.status.notes.into_iter().filter(|note| !note.is(Note::TIED_TO_NODE)));
+        // A nightly report would repeat this advice for years. Under HA it should, as the VM cannot be recovered.
+        let is_shown = |note: &Note| record.ha == Some(true) || !note.is(Note::TIED_TO_NODE);
+        let notes: Vec<_> = dry.status.notes.into_iter().filter(is_shown).collect();
+        record.status.add_notes(notes);
         Ok(())
     }
 }

@@ -47,6 +47,8 @@ pub enum Need {
     ImageSource(Box<Image>),
     /// A seed is put on this storage, and should be removable later.
     RemovableSeed(String),
+    /// A VM under HA gets a seed on this storage, and can start only on the nodes that see it.
+    SharedSeed(String),
 }
 
 impl Need {

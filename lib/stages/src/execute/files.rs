@@ -15,6 +15,8 @@ pub struct UploadSeed<'a> {
     pub storage: &'a str,
     pub iso: &'a [u8],
     pub content_hash: &'a str,
+    /// It takes the place of Proxmox's own drive in a VM that HA could start on any node so far.
+    pub must_be_shared: bool,
 }
 
 impl UploadSeed<'_> {
@@ -32,11 +34,13 @@ impl Operation for UploadSeed<'_> {
     type Output = String;
 
     fn needs(&self, _: &Record) -> Vec<Need> {
-        vec![
+        let mut needs = vec![
             Need::on_storage(self.storage, "Datastore.AllocateTemplate"),
             Need::FileSpace(self.storage.into()),
             Need::RemovableSeed(self.storage.into()),
-        ]
+        ];
+        needs.extend(self.must_be_shared.then(|| Need::SharedSeed(self.storage.into())));
+        needs
     }
 
     fn predict(self, record: &mut Record) -> String {

@@ -3,6 +3,7 @@
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::own_mark;
+use pvepipe_decide::plan::seed::tie_note;
 use pvepipe_decide::plan::sync::identity::{self, Content};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
@@ -39,6 +40,8 @@ pub fn give_back_seed(executor: &Executor, record: &mut Record, vm: &mut Vm) -> 
     let files = files(executor.cluster, record, vm)?;
     let volume = seed::upload_unless_attached(executor, record, vm, &files, None)?;
     executor.converge(record, vm, &|record, vm| identity::reseed(record, vm, &volume))?;
+    let tie = tie_note(record, vm, &*executor.cluster.storages(&vm.node)?);
+    record.status.add_notes(tie);
     for (node, old) in leftovers::unused_seeds(executor.cluster, record, vm, Age::fresh())? {
         leftovers::remove_seed_if_allowed(executor, record, &node, &old)?;
     }

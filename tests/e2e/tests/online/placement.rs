@@ -164,3 +164,20 @@ fn a_vm_under_ha_gets_no_local_disk_later() {
         vms(&lab, "sync -auto-approve", &moved).exits(1).says("[not_shared]");
     });
 }
+
+/// HA cannot start a VM on a node that lacks its ISO.
+#[test]
+fn a_vm_under_ha_gets_no_local_iso_unasked() {
+    let cloud_init = json!({"user": "admin", "seed": {"storage": "local"}});
+    let record = web(json!({"ha": true, "clone": {"storage": "nfs"}, "cloud_init": cloud_init}));
+    let renamed = edited(edited(record.clone(), "/name", json!("shop1")), "/renamed_from", json!("web1"));
+    let lab = lab_after(&record);
+    lab.without_writes(|| vms(&lab, "sync -auto-approve", &renamed).exits(1).says("[not_shared]"));
+    let tie = "keeps shop1 from migrating";
+    vms(&lab, "sync -auto-approve -allow not_shared", &renamed).ok().says(tie);
+    vms(&lab, "status", &renamed).ok().says(tie);
+
+    let lab = lab_after(&record);
+    let run = vms(&lab, "sync -auto-approve", &edited(renamed, "/cloud_init/seed/storage", json!("nfs"))).ok();
+    assert!(!run.stderr.contains(tie) && lab.config("shop1").values().any(|value| value.starts_with("nfs:iso/")));
+}
