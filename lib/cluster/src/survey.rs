@@ -43,6 +43,8 @@ pub struct Guest {
     pub is_container: bool,
     pub is_template: bool,
     pub is_in_ha: bool,
+    /// HA has given up on it, and takes no request for it but `disabled`.
+    pub has_failed_in_ha: bool,
     pub name: Option<String>,
     pub pool: Option<String>,
     pub power: Option<Power>,
@@ -76,6 +78,7 @@ impl Guest {
             is_container: row.kind == "lxc",
             is_template: row.template.is_on(),
             is_in_ha: row.hastate.0.is_some(),
+            has_failed_in_ha: row.hastate.0.as_deref() == Some("error"),
             name: row.name.0,
             pool: row.pool.0,
             power: None,
@@ -192,7 +195,9 @@ impl Cluster {
 fn freshen(survey: &mut Survey, node: &str, row: Row) {
     let power = Some(if row.status == "stopped" { Power::Stopped } else { Power::Running });
     if let Some(fresh) = Guest::from_row(row) {
-        let (pool, is_in_ha) = survey.guests.remove(&fresh.vmid).map_or((None, false), |old| (old.pool, old.is_in_ha));
-        survey.guests.insert(fresh.vmid, Guest { node: node.into(), power, pool, is_in_ha, ..fresh });
+        let listed = survey.guests.remove(&fresh.vmid);
+        let (pool, is_in_ha, has_failed_in_ha) =
+            listed.map(|old| (old.pool, old.is_in_ha, old.has_failed_in_ha)).unwrap_or_default();
+        survey.guests.insert(fresh.vmid, Guest { node: node.into(), power, pool, is_in_ha, has_failed_in_ha, ..fresh });
     }
 }

@@ -54,7 +54,18 @@ fn note_other_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<(
     if record.status.power != Some(Power::Running) || !record.is_to_run() {
         record.status.power = cluster.survey(Age::fresh())?.guests.get(&vm.vmid).and_then(|guest| guest.power);
     }
+    let has_failed =
+        || cluster.listing(Age::Any).map(|all| all.guests.get(&vm.vmid).is_some_and(|it| it.has_failed_in_ha));
     let reason = match (record.status.power, record.is_to_run()) {
+        (Some(Power::Stopped), true) if has_failed()? => {
+            let difference = Difference::new("ha", "has given up on the VM, and refuses to start it", Remedy::ByHand);
+            let hint = format!(
+                "correct the cause, run `ha-manager set vm:{} --state disabled` on a node, and sync 10 s later",
+                vm.vmid
+            );
+            record.status.add_note(difference.hint(hint));
+            return Ok(());
+        }
         (Some(Power::Stopped), true) => "is stopped, and is left so: somebody stopped it",
         (Some(Power::Running), false) => "is running, and is left so",
         _ => return Ok(()),

@@ -181,3 +181,17 @@ fn a_vm_under_ha_gets_no_local_iso_unasked() {
     let run = vms(&lab, "sync -auto-approve", &edited(renamed, "/cloud_init/seed/storage", json!("nfs"))).ok();
     assert!(!run.stderr.contains(tie) && lab.config("shop1").values().any(|value| value.starts_with("nfs:iso/")));
 }
+
+#[test]
+fn status_says_how_to_get_a_vm_back_that_ha_has_given_up_on() {
+    let record = web(json!({"node": "pve2", "template": 9000}));
+    let lab = lab_after(&record);
+    let vmid = lab.vm("web1").0;
+    lab.set_ha(vmid, true);
+    lab.set_offline("pve2", true);
+    lab.ha_relocate(vmid, "pve3");
+    lab.settle();
+    lab.set_offline("pve2", false);
+    let run = vms(&lab, "status", &record).exits(2).says(&format!("ha-manager set vm:{vmid} --state disabled"));
+    assert!(run.note("ha")["verb"] == "edit" && !run.stderr.contains("somebody stopped it"), "{}", run.stderr);
+}
