@@ -195,7 +195,7 @@ fn what_no_verb_settles_is_a_difference_too() {
 fn without_records_it_cannot_tell() {
     let lab = Lab::default();
     lab.sh("pvepipe vms status </dev/null").exits(1).says("stdin holds no records");
-    lab.pipe(&json!([]), "pvepipe vms status").ok();
+    lab.pipe(&json!([]), "pvepipe vms status -var stack=shop").ok();
 }
 
 #[test]
