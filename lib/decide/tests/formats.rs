@@ -85,9 +85,10 @@ fn an_images_own_copy_is_named_for_its_source_and_is_not_the_plain_one() {
 #[test]
 fn a_mark_keeps_what_it_knows_of_volumes_settings_and_its_roll() {
     let line = "pvepipe:1 stack=s name=n vmid=100 phase=done told=ciuser,ipconfig0 disks=scsi0:e3867c,virtio1:aaaaaa \
-        roll=replace:up holder=6f66cc50e44d0f6d:60:3 old=a:vm-100-disk-0 retired=e3867c:scsi0:0123ab";
+        sizes=scsi0:2,virtio1:40 roll=replace:up holder=6f66cc50e44d0f6d:60:3 old=a:vm-100-disk-0 retired=e3867c:scsi0:0123ab";
     let mark = Mark::find(line, 100).unwrap().unwrap();
     let (holder, retired) = (mark.holder.as_ref().unwrap(), mark.retirement("a:vm-100-disk-0").unwrap());
     assert_eq!((holder.seconds, holder.beat, retired.stamp.as_deref()), (60, 3, Some("0123ab")));
     assert_eq!((mark.told.len(), mark.disks.len(), mark.to_string()), (2, 2, line.into()));
+    assert_eq!(mark.sizes.values().sum::<u64>(), 42);
 }

@@ -71,6 +71,8 @@ pub struct Mark {
     pub told: Vec<String>,
     /// A hash of the volume that each slot had when pvepipe last saw it in order.
     pub disks: BTreeMap<Slot, String>,
+    /// The whole GiB that each of those volumes had then. Unlike its name, that outlasts a restore.
+    pub sizes: BTreeMap<Slot, u64>,
     /// Switches that are turned on after the first start.
     pub hold: Vec<String>,
     /// How often the root disk has been replaced.
@@ -192,6 +194,7 @@ impl Mark {
             earlier: Vec::new(),
             told: Vec::new(),
             disks: BTreeMap::new(),
+            sizes: BTreeMap::new(),
             hold: Vec::new(),
             rebuilds: 0,
             roll: None,
@@ -296,6 +299,7 @@ impl Mark {
             seed: take("seed"),
             told: split(take("told")),
             disks: parse_pairs(&split(take("disks")))?,
+            sizes: parse_pairs(&split(take("sizes")))?,
             parts: parse_pairs(&split(take("parts")))?,
             keys: split(take("keys")).into_iter().collect(),
             wrote: split(take("wrote")).iter().filter_map(|item| item.parse().ok()).collect(),
@@ -342,6 +346,7 @@ impl fmt::Display for Mark {
             ("seed", self.seed.clone()),
             ("told", list(&self.told)),
             ("disks", pairs(&self.disks)),
+            ("sizes", pairs(&self.sizes)),
             ("parts", pairs(&self.parts)),
             ("user", self.user.clone()),
             ("keys", list(&self.keys)),

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use pvepipe_record::{Code, Failure, Note, Phase, Slot, Verb};
 
-use crate::model::{Drive, GIB, Mark, Vm};
+use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm};
 
 /// What a record says of the disk in one slot.
 pub struct Expected {
@@ -113,7 +113,10 @@ impl Search<'_> {
 
     /// The slot to which the volume in `slot` belongs, where anything tells.
     fn home_of(&self, slot: Slot, drive: &Drive) -> Option<Slot> {
-        self.by_serial(slot, drive).or_else(|| self.by_size(slot, drive)).or_else(|| self.by_memory(slot, drive))
+        self.by_serial(slot, drive)
+            .or_else(|| self.by_size(slot, drive))
+            .or_else(|| self.by_earlier_size(slot))
+            .or_else(|| self.by_memory(slot, drive))
     }
 
     fn expected_in(&self, slot: Slot) -> Option<&Expected> {
@@ -133,6 +136,29 @@ impl Search<'_> {
             None => here.is_renewable && there.size_gib > here.size_gib && self.mark.disks.is_empty(),
         };
         self.expected.iter().filter(|there| fits(there, drive)).find(has_changed_places).map(|there| there.slot)
+    }
+
+    /// For a root disk to which the record gives no size, so that `by_size` cannot see it change places with another.
+    fn by_earlier_size(&self, slot: Slot) -> Option<Slot> {
+        // `replace` itself puts a smaller volume in the root's slot.
+        let is_rebuilding = self.mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down });
+        let root = self.expected.iter().find(|disk| disk.is_root && disk.size_gib.is_none() && !is_rebuilding)?.slot;
+        let is_off_size = |disk: &&Expected| self.vm.config.drive(disk.slot).is_some_and(|drive| !fits(disk, &drive));
+        let mut others = self.expected.iter().filter(is_off_size).map(|disk| disk.slot);
+        let other = others.find(|other| self.have_traded_sizes(root, *other))?;
+        [(root, other), (other, root)].into_iter().find(|(here, _)| *here == slot).map(|(_, home)| home)
+    }
+
+    /// No volume shrinks. So these have changed places if one is smaller than it was, and each is as large as the other was.
+    fn have_traded_sizes(&self, one: Slot, other: Slot) -> bool {
+        let sizes = |slot: Slot| {
+            let before = self.mark.sizes.get(&slot).filter(|_| self.mark.disks.contains_key(&slot))?;
+            Some((*before, self.vm.config.drive(slot)?.size()? / GIB))
+        };
+        sizes(one).zip(sizes(other)).is_some_and(|((one_before, one_now), (other_before, other_now))| {
+            let has_shrunk = one_now < one_before || other_now < other_before;
+            has_shrunk && one_now >= other_before && other_now >= one_before
+        })
     }
 
     fn by_memory(&self, slot: Slot, drive: &Drive) -> Option<Slot> {

@@ -71,9 +71,11 @@ pub fn remember(record: &Record, vm: &Vm, mark: &mut Mark) -> Result<(), Failure
     let strays: Vec<_> = astray.iter().filter_map(|slot| vm.config.drive(*slot)).collect();
     let is_a_stray = |hash: &str| strays.iter().any(|drive| volume_hash(drive.volume()) == hash);
     mark.disks.retain(|slot, hash| astray.contains(slot) || is_a_stray(hash));
+    mark.sizes.retain(|slot, _| mark.disks.contains_key(slot));
     for (slot, drive) in vm.own_disks().filter(|(slot, _)| !astray.contains(slot)) {
-        if mark.remembered_slot(&drive).is_none() {
-            mark.disks.entry(slot).or_insert(volume_hash(drive.volume()));
+        if mark.remembered_slot(&drive).is_none() && !mark.disks.contains_key(&slot) {
+            mark.disks.insert(slot, volume_hash(drive.volume()));
+            mark.sizes.extend(drive.size().map(|bytes| (slot, bytes / GIB)));
         }
     }
     Ok(())

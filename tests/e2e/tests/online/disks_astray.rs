@@ -70,6 +70,42 @@ fn without_serials_they_are_known_by_the_mark_or_else_by_their_sizes() {
     }
 }
 
+/// A restore numbers the volumes by their slots, so each slot has the name that the mark remembers for it.
+fn swap_and_restore(lab: &Lab, one: &str, other: &str) {
+    let ((vmid, _), mut config) = (lab.vm("db"), lab.config("db"));
+    let (first, second) = (volume(lab, one), volume(lab, other));
+    let crosswise = [(one, config[other].replace(&second, &first)), (other, config[one].replace(&first, &second))];
+    config.extend(crosswise.map(|(slot, line)| (slot.to_owned(), line)));
+    lab.on_vm("POST", "db", "/status/stop", Value::Null);
+    lab.on_vm("DELETE", "db", "", Value::Null);
+    lab.add_vm("pve1", vmid, json!(config), true);
+}
+
+#[test]
+fn a_restore_does_not_hide_a_swap_with_a_root_disk_that_has_no_size_in_the_record() {
+    // The template's disk is larger than the one, and smaller than the other.
+    for data_gib in [1, 40] {
+        let record = db(json!({"disks": [{"interface": "virtio1", "storage": "local-lvm", "size_gib": data_gib}]}));
+        let lab = lab_with(&record);
+        swap_and_restore(&lab, "scsi0", "virtio1");
+        lab.without_writes(|| {
+            lab.sh("pvepipe vms apply db.json").ok().notes_that("virtio1", "seems to be the disk of scsi0");
+            lab.sh(REPLACE_DB).exits(1).says("seems to be the disk of");
+        });
+        forget_in_mark(&lab, "db", &["disks"]);
+        assert!(lab.sh("pvepipe vms plan db.json").ok().notes().iter().all(|note| note["code"] != "disk_astray"));
+    }
+}
+
+#[test]
+fn a_data_disk_may_grow_to_the_size_that_the_root_disk_was_given_by_hand() {
+    let (mut record, lab) = (db(json!({})), lab_with(&db(json!({}))));
+    lab.on_vm("PUT", "db", "/resize", json!({"disk": "scsi0", "size": "60G"}));
+    record["disks"][0]["size_gib"] = 60.into();
+    lab.apply(&record).ok();
+    assert!(lab.config("db")["virtio1"].contains("size=60G"));
+}
+
 #[test]
 fn a_record_that_follows_the_swap_wipes_the_right_disk() {
     let (mut record, lab) = (db(json!({})), lab_with(&db(json!({}))));

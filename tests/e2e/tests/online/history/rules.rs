@@ -75,12 +75,13 @@ impl Evidence<'_> {
     /// The VMs that the user meant.
     fn meant(&self) -> Vec<Id> {
         let Command { verb, about, has_target, mishap } = self.command;
+        let name_now = |id: &Id| self.wanted[id].names(*id)[0].clone();
         let is_meant = |id: &Id| {
             let has_both = *mishap == Some(Mishap::BothStacks);
             match (has_target, verb) {
                 (false, Verb::Prune) if id.stack == about.stack => true,
                 (false, _) => self.wanted[id].is_listed && (has_both || id.stack == about.stack),
-                (true, Verb::Apply) if has_both => id.name == about.name && self.wanted[id].is_listed,
+                (true, Verb::Apply) if has_both => name_now(id) == name_now(about) && self.wanted[id].is_listed,
                 (true, _) => id == about,
             }
         };
