@@ -70,7 +70,9 @@ impl Cluster {
     fn search_under_other_names(&self, record: &Record, survey: &Survey, sorted: &mut Sorted) -> Result<()> {
         let is_readable = |guest: &&Guest| !guest.is_container && survey.is_online(&guest.node);
         let is_nameless = |guest: &Guest| guest.name.as_ref().is_none_or(|name| name.starts_with("VM "));
-        let in_the_way = vmid::slots(record).map_while(|vmid| survey.guests.get(&vmid));
+        let occupant = |vmid: u32| survey.guests.get(&vmid);
+        let in_the_way = vmid::slots(record).map_while(occupant);
+        let in_the_way = in_the_way.chain(vmid::slots_of_old_name(record).map_while(occupant));
         // One that sits at its own name's VMID is not being made under another, so it is never waited for.
         let range = record.vmid_range.unwrap_or_default();
         let is_at_home = |guest: &Guest| {
@@ -199,7 +201,9 @@ fn pick_keeper(record: &Record, ours: Vec<Vm>) -> std::result::Result<(Option<Vm
 
 /// A VM on an offline node cannot be read, so it must be clear from outside that it is not this one.
 fn require_nothing_hidden(record: &Record, survey: &Survey) -> std::result::Result<(), Failure> {
-    let (tag, window) = (stack_tag(record.stack()), vmid::slots(record).take(vmid::WINDOW).collect::<Vec<_>>());
+    let tag = stack_tag(record.stack());
+    let old_window = vmid::slots_of_old_name(record).take(vmid::WINDOW);
+    let window: Vec<_> = vmid::slots(record).take(vmid::WINDOW).chain(old_window).collect();
     let may_be_ours = |guest: &&Guest| {
         guest.has_tag(&tag) || guest.name.iter().any(|name| record.goes_by(name)) || window.contains(&guest.vmid)
     };

@@ -21,3 +21,9 @@ pub fn slots(record: &Record) -> Box<dyn Iterator<Item = u32>> {
         None => Box::new(derived(record.stack(), &record.label(), record.vmid_range.unwrap_or_default())),
     }
 }
+
+/// The VMIDs that a renamed record's VM may have been created with.
+pub fn slots_of_old_name(record: &Record) -> impl Iterator<Item = u32> {
+    let range = record.vmid_range.unwrap_or_default();
+    record.renamed_from.iter().flat_map(move |old| derived(record.stack(), old, range))
+}

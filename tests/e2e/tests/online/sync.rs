@@ -94,6 +94,15 @@ fn a_rename_is_refused_if_both_exist_or_the_old_name_is_taken() {
 }
 
 #[test]
+fn the_old_names_vmid_finds_a_vm_that_has_neither_name_nor_tag() {
+    let lab = lab_after(&web(json!({})));
+    let vmid = lab.vm("web1").0;
+    lab.on_vm("PUT", "web1", "/config", json!({"name": "by-hand", "delete": "tags"}));
+    let applied = vms(&lab, "apply", &web(json!({"name": "shop", "renamed_from": "web1"}))).ok();
+    assert_eq!(applied.records()[0]["status"]["vmid"], vmid);
+}
+
+#[test]
 fn only_a_list_that_is_given_takes_anything_off() {
     let lab = lab_with(&db(json!({"tags": ["old"]})));
     let bare = json!({"name": "db", "node": "pve1", "template": 9000});
