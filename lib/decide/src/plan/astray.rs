@@ -138,15 +138,18 @@ impl Search<'_> {
         self.expected.iter().filter(|there| fits(there, drive)).find(has_changed_places).map(|there| there.slot)
     }
 
-    /// For a root disk to which the record gives no size, so that `by_size` cannot see it change places with another.
+    /// For a swap that `by_size` cannot see, as the record gives one of the two no size, or a new one.
     fn by_earlier_size(&self, slot: Slot) -> Option<Slot> {
-        // `replace` itself puts a smaller volume in the root's slot.
-        let is_rebuilding = self.mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down });
-        let root = self.expected.iter().find(|disk| disk.is_root && disk.size_gib.is_none() && !is_rebuilding)?.slot;
-        let is_off_size = |disk: &&Expected| self.vm.config.drive(disk.slot).is_some_and(|drive| !fits(disk, &drive));
-        let mut others = self.expected.iter().filter(is_off_size).map(|disk| disk.slot);
-        let other = others.find(|other| self.have_traded_sizes(root, *other))?;
-        [(root, other), (other, root)].into_iter().find(|(here, _)| *here == slot).map(|(_, home)| home)
+        // `replace` itself puts smaller volumes in the slots.
+        if self.mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down }) {
+            return None;
+        }
+        // If neither is, the record has followed the volumes to their new slots.
+        let is_a_misfit = |slot: Slot| {
+            self.expected_in(slot).zip(self.vm.config.drive(slot)).is_some_and(|(disk, drive)| !fits(disk, &drive))
+        };
+        let mut partners = self.mark.sizes.keys().copied().filter(|other| self.have_traded_sizes(slot, *other));
+        partners.find(|other| is_a_misfit(slot) || is_a_misfit(*other))
     }
 
     /// No volume shrinks. So these have changed places if one is smaller than it was, and each is as large as the other was.

@@ -98,6 +98,22 @@ fn a_restore_does_not_hide_a_swap_with_a_root_disk_that_has_no_size_in_the_recor
 }
 
 #[test]
+fn a_restore_does_not_hide_a_swap_with_a_disk_that_the_record_grows() {
+    let lab = lab_with(&db(json!({})));
+    swap_and_restore(&lab, "virtio1", "virtio2");
+    // The second makes the disk that `replace` wipes as large as the volume that is now in its slot.
+    for (index, gib) in [(0, 50), (1, 40)] {
+        let mut record = db(json!({}));
+        record["disks"][index]["size_gib"] = gib.into();
+        lab.write("db.json", record.to_string());
+        lab.without_writes(|| {
+            lab.sh("pvepipe vms apply db.json").ok().notes_that("virtio1", "seems to be the disk of virtio2");
+            lab.sh(REPLACE_DB).exits(1).says("seems to be the disk of");
+        });
+    }
+}
+
+#[test]
 fn a_data_disk_may_grow_to_the_size_that_the_root_disk_was_given_by_hand() {
     let (mut record, lab) = (db(json!({})), lab_with(&db(json!({}))));
     lab.on_vm("PUT", "db", "/resize", json!({"disk": "scsi0", "size": "60G"}));
