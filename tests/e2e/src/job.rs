@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use pve_sim::{Effect, Fault};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{Lab, Run};
@@ -65,6 +66,10 @@ impl Job<'_> {
     pub fn wait(mut self) -> Ending {
         let status = self.child.wait().unwrap();
         let mut lifeline = self.child.stdout.take().unwrap();
+        // A shell does not wait for a process substitution, which on a busy machine may be about to exit.
+        if status.code().is_some() {
+            poll(&mut [PollFd::new(&lifeline, PollFlags::IN)], Some(&Timespec { tv_sec: 2, tv_nsec: 0 })).unwrap();
+        }
         rustix::io::ioctl_fionbio(&lifeline, true).unwrap();
         let was_outlived = lifeline.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         rustix::io::ioctl_fionbio(&lifeline, false).unwrap();
