@@ -145,12 +145,15 @@ fn roll_back(executor: &Executor, record: &mut Record, vm: &mut Vm, all: &[Snaps
     let rebuilds = own_mark(record, vm)?.rebuilds;
     let disks: Vec<_> = snapshot.config.disks().map(|(slot, drive)| format!("{slot} ({})", drive.volume())).collect();
     let detachments = snapshots::detachments(vm, snapshot);
+    let own = snapshots::newer_disks(vm, snapshot).into_iter().filter(|(_, drive)| drive.foreign_to(vm.vmid).is_none());
+    let volumes: Vec<_> = own.map(|(_, drive)| drive.volume().to_owned()).collect();
+    let stamps = executor.cluster.stamps(vm, &Vec::from_iter(volumes.iter().map(String::as_str)))?;
+    executor.converge(record, vm, &|record, vm| snapshots::leave_newer_disks(record, vm, snapshot, &stamps))?;
     executor.perform(record, WriteSnapshot { vm, name, call: SnapshotCall::RollBack })?;
     let what = format!("{name}, losing all that was written since to {}", disks.join(", "));
     record.status.add_change(Change::new(Action::Rollback, "vm").to(what));
     detachments.into_iter().for_each(|change| record.status.add_change(change));
-    let stamps = executor.cluster.stamps_of_unused(vm)?;
-    executor.converge(record, vm, &|record, vm| snapshots::restore_mark(record, vm, snapshot, rebuilds, &stamps))?;
+    executor.converge(record, vm, &|record, vm| snapshots::restore_mark(record, vm, snapshot, rebuilds))?;
     status::update(record, vm);
     Ok(())
 }

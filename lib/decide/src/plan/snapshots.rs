@@ -7,7 +7,7 @@ use pvepipe_record::{Action, Change, Code, Failure, Item, Note, Record, Slot, na
 
 use super::retiring::{Outgoing, Stamps};
 use super::{Step, own_mark};
-use crate::model::{Drive, Mark, Retired, Snapshot, Storages, Vm, storage_of};
+use crate::model::{Drive, Mark, Retired, Snapshot, Storages, Vm, storage_of, volume_hash};
 
 pub fn check_name(name: &str) -> names::Verdict {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -58,24 +58,35 @@ pub fn check_rollback(wanted: &Snapshot, all: &[Snapshot], storages: &Storages) 
     Ok(())
 }
 
-/// Makes the mark describe the disks as they were in the snapshot.
-pub fn restore_mark(
-    record: &Record,
-    vm: &Vm,
-    snapshot: &Snapshot,
-    rebuilds_before: u32,
-    stamps: &Stamps,
-) -> Result<Step, Failure> {
-    let mut now = own_mark(record, vm)?;
+/// The disks that Proxmox detaches when it goes back to the snapshot.
+pub fn newer_disks(vm: &Vm, snapshot: &Snapshot) -> Vec<(Slot, Drive)> {
+    vm.config.disks().filter(|(_, drive)| !snapshot.holds(drive.volume())).collect()
+}
+
+/// Notes ours among those for `prune`. Afterwards they could not be told from a disk that somebody had detached.
+pub fn leave_newer_disks(record: &Record, vm: &Vm, snapshot: &Snapshot, stamps: &Stamps) -> Result<Step, Failure> {
+    let mut mark = own_mark(record, vm)?;
     let Some(then) = Mark::find(&snapshot.description, vm.vmid)? else { return Ok(Step::default()) };
+    for (_, drive) in newer_disks(vm, snapshot) {
+        let is_ours = |slot: &Slot| then.disks.contains_key(slot) || mark.wrote.contains(&Item::Disk(*slot));
+        if let Some(slot) = mark.remembered_slot(&drive).filter(is_ours) {
+            mark.leave(Retired::new(drive.volume(), slot, stamps));
+        }
+    }
+    Ok(Step::marking(vm, &mark))
+}
+
+/// Makes the mark describe the disks as they were in the snapshot.
+pub fn restore_mark(record: &Record, vm: &Vm, snapshot: &Snapshot, rebuilds_before: u32) -> Result<Step, Failure> {
+    let mut now = own_mark(record, vm)?;
+    let Some(mut then) = Mark::find(&snapshot.description, vm.vmid)? else { return Ok(Step::default()) };
     let is_attached = |volume: &str| vm.config.volumes().any(|drive| drive.volume() == volume);
     let had_another_root =
         then.disk.is_some_and(|slot| then.disks.get(&slot) != now.disks.get(&slot)) && then.rebuilds != now.rebuilds;
-    // Proxmox has detached the disks that are newer than the snapshot. Ours must not be forgotten for blank ones.
-    for (_, drive) in vm.config.unused() {
-        let is_ours = |slot: &Slot| then.disks.contains_key(slot) || now.wrote.contains(&Item::Disk(*slot));
-        if let Some(slot) = now.remembered_slot(&drive).filter(is_ours) {
-            now.leave(Retired::new(drive.volume(), slot, stamps));
+    // A newer disk that somebody had detached must not be forgotten for a blank one.
+    for (_, drive) in vm.config.unused().filter(|(_, drive)| now.leaving_of(drive).is_none()) {
+        if let Some(slot) = now.remembered_slot(&drive) {
+            then.disks.entry(slot).or_insert(volume_hash(drive.volume()));
         }
     }
     now.left.retain(|left| !then.disks.values().any(|attached| *attached == left.volume_hash));
@@ -126,7 +137,7 @@ pub fn foreign_disks(vm: &Vm) -> Vec<Note> {
 
 /// For the confirmation of a rollback: the disks that are newer than the snapshot.
 pub fn detachments(vm: &Vm, snapshot: &Snapshot) -> Vec<Change> {
-    let newer = vm.config.disks().filter(|(_, drive)| !snapshot.holds(drive.volume()));
+    let newer = newer_disks(vm, snapshot).into_iter();
     newer.map(|(slot, drive)| Change::new(Action::Detach, slot).from(drive.volume())).collect()
 }
 

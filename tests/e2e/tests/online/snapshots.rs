@@ -85,6 +85,20 @@ fn a_disk_that_a_rollback_detaches_is_shown_and_not_replaced_by_a_blank_one() {
 }
 
 #[test]
+fn a_disk_that_was_detached_by_hand_before_a_rollback_is_not_for_prune() {
+    let (lab, record) = lab_with_a_snapshot();
+    let larger =
+        edited(record.clone(), "/disks", json!([{"interface": "virtio3", "storage": "local-lvm", "size_gib": 1}]));
+    lab.apply(&larger).ok();
+    lab.on_vm("POST", "db", "/config", json!({"delete": "virtio3"}));
+    vms(&lab, "rollback -auto-approve before", &record).ok();
+    lab.without_writes(|| {
+        vms(&lab, "prune -auto-approve", &record).ok();
+        assert_eq!(lab.apply(&larger).ok().note("virtio3")["code"], "disk_astray");
+    });
+}
+
+#[test]
 fn without_the_privilege_no_vm_is_stopped() {
     let (lab, _) = lab_with_a_snapshot();
     lab.without_writes(|| lab.sh("pvepipe vms rollback -auto-approve before db.json").exits(1).says("[forbidden]"));

@@ -24,7 +24,7 @@ pub fn scenarios() -> Vec<(&'static str, String, String)> {
         ("vms snapshot", all(&[apply]), vms(snapshot)),
         (
             "vms rollback",
-            all(&[apply, snapshot, "apply tagged.json"]),
+            all(&[apply, snapshot, "apply one-more-disk.json"]),
             vms("rollback -auto-approve before native.json"),
         ),
         ("saved plan", all(&[apply]), all(&["plan -out saved tagged.json other.json", "apply -plan saved"])),
@@ -54,11 +54,13 @@ pub fn furnish(lab: &Lab) {
     let iso = with(native.clone(), user_data("nginx"));
     let under_ha =
         |name, node| web(json!({"name": name, "node": node, "spread": "web", "ha": true, "clone": {"storage": "nfs"}}));
+    let newer_disk = json!({"interface": "virtio3", "storage": "local-lvm", "size_gib": 1});
     let files = [
         ("native-moved", moved(&native)),
         ("iso-moved", moved(&iso)),
         ("rekeyed", edited(native.clone(), "/cloud_init/ssh_keys", json!([OTHER_KEY]))),
         ("tagged", edited(native.clone(), "/tags", json!(["old", "new"]))),
+        ("one-more-disk", with(native.clone(), json!({"disks": [newer_disk]}))),
         ("other", web(user_data("git"))),
         ("ha", json!([under_ha("web1", "pve1"), under_ha("web2", "pve2")])),
         ("native", native),
