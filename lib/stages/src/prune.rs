@@ -58,8 +58,8 @@ impl Stage for PruneStage<'_> {
 pub(crate) fn tidy(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
     status::update(record, vm);
     let mark = own_mark(record, vm)?;
-    // Another run may be about to attach a seed.
-    if mark.phase != Phase::Done || mark.reseed.is_some() || status::is_left_to_a_roll(record, vm) {
+    let is_being_made = mark.phase != Phase::Done && !vm.is_parked(&mark, record);
+    if is_being_made || mark.reseed.is_some() || status::is_left_to_a_roll(record, vm) {
         return Ok(());
     }
     let doomed = doomed_volumes(executor.cluster, record, vm)?;
@@ -67,6 +67,10 @@ pub(crate) fn tidy(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Res
         doubt::check_to_stop(record, vm, &mark)?;
         record.status.put_at_stake(doomed.clone())?;
         executor.converge(record, vm, &|record, vm| prune::step(record, vm, &doomed))?;
+    }
+    // Another run may be about to attach a seed.
+    if mark.phase != Phase::Done {
+        return Ok(());
     }
     let seeds = leftovers::unused_seeds(executor.cluster, record, vm, Age::Any)?;
     remove_seeds(executor, record, seeds)

@@ -70,11 +70,13 @@ impl StatusStage {
         record.status.add_notes((vm.is_template() && !self.as_template).then(unsettled::template));
         require_sight_of_pool(cluster, record, &vm)?;
         self.ask_apply(record, Some(&vm))?;
-        if mark.phase != Phase::Done {
+        if mark.phase != Phase::Done && !vm.is_parked(&mark, record) {
             return Ok(());
         }
         ask_sync(record, &vm)?;
-        ask_rolls(record, &vm, &mark);
+        if mark.phase == Phase::Done {
+            ask_rolls(record, &vm, &mark);
+        }
         ask_prune(cluster, record, Some(vm))
     }
 

@@ -64,6 +64,11 @@ impl Vm {
         mark.phase == Phase::New && !self.is_running() && !self.is_template()
     }
 
+    /// It is new, and its record keeps it from booting. So `sync` and `prune` cannot wait for that.
+    pub fn is_parked(&self, mark: &Mark, record: &Record) -> bool {
+        self.is_new(mark) && !record.is_to_run()
+    }
+
     /// Stopped by `replace`, whose own command this is.
     pub fn is_being_rebuilt(&self, mark: &Mark, record: &Record) -> bool {
         let down = Roll { kind: RollKind::Replace, step: RollStep::Down };

@@ -65,6 +65,9 @@ impl Stage for SyncStage {
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
         let vm = &mut executor.cluster.locate(record)?;
         let mark = own_mark(record, vm)?;
+        if vm.is_parked(&mark, record) && executor.cluster.power(vm)? == Power::Stopped {
+            return sync_parked(executor, record, vm);
+        }
         // Until its first boot a VM is `apply`'s, which may change anything in it.
         let is_left_to_its_turn =
             !self.may_interrupt && mark.is_rolling() && mark.roll.is_some_and(|roll| roll.kind == RollKind::Sync);
@@ -101,6 +104,16 @@ impl Stage for SyncStage {
         take_off_items(executor, record, vm, may_interrupt)?;
         start_if_stopped(executor, record, vm)
     }
+}
+
+/// Only what `apply` leaves alone even before a first boot.
+fn sync_parked(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
+    let mark = own_mark(record, vm)?;
+    doubt::check_to_stop(record, vm, &mark)?;
+    record.status.put_at_stake(take_off::volumes_at_stake(record, vm, &mark))?;
+    move_disks(executor, record, vm)?;
+    executor.converge(record, vm, &moves::settle)?;
+    take_off_items(executor, record, vm, true)
 }
 
 /// A dry run lists these changes as at stake. A confirmed run makes them only if its plan did.

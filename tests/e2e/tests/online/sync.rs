@@ -103,6 +103,22 @@ fn the_old_names_vmid_finds_a_vm_that_has_neither_name_nor_tag() {
 }
 
 #[test]
+fn a_vm_that_was_made_stopped_is_settled_without_a_boot() {
+    let stopped = db(json!({"power": "stopped", "tags": ["old"]}));
+    let lab = lab_after(&stopped);
+    let disks = json!([{"interface": "virtio1", "storage": "Storage", "size_gib": 40}]);
+    let record = with(stopped, json!({"tags": [], "disks": disks}));
+    let status = vms(&lab, "status", &record).exits(2);
+    assert!(["virtio1", "virtio2", "tags"].iter().all(|setting| status.note(setting)["verb"] == "sync"));
+    vms(&lab, SYNC, &record).ok();
+    assert_eq!(vms(&lab, "status", &record).exits(2).note("unused0")["verb"], "prune");
+    vms(&lab, "prune -auto-approve", &record).ok();
+    vms(&lab, "status", &record).ok();
+    let (_, vm) = lab.vm("db");
+    assert!(vm.boots == 0 && vm.config["virtio1"].starts_with("Storage:") && !vm.config.contains_key("virtio2"));
+}
+
+#[test]
 fn only_a_list_that_is_given_takes_anything_off() {
     let lab = lab_with(&db(json!({"tags": ["old"]})));
     let bare = json!({"name": "db", "node": "pve1", "template": 9000});
