@@ -138,30 +138,38 @@ impl Search<'_> {
         self.expected.iter().filter(|there| fits(there, drive)).find(has_changed_places).map(|there| there.slot)
     }
 
-    /// For a swap that `by_size` cannot see, as the record gives one of the two no size, or a new one.
+    /// For a swap that `by_size` cannot see, as the record gives one of the disks no size, or a new one.
     fn by_earlier_size(&self, slot: Slot) -> Option<Slot> {
         // `replace` itself puts smaller volumes in the slots.
         if self.mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down }) {
             return None;
         }
-        // If neither is, the record has followed the volumes to their new slots.
-        let is_a_misfit = |slot: Slot| {
-            self.expected_in(slot).zip(self.vm.config.drive(slot)).is_some_and(|(disk, drive)| !fits(disk, &drive))
-        };
-        let mut partners = self.mark.sizes.keys().copied().filter(|other| self.have_traded_sizes(slot, *other));
-        partners.find(|other| is_a_misfit(slot) || is_a_misfit(*other))
+        let is_partner = |other: &Slot| self.seems_moved(slot, *other) || self.seems_moved(*other, slot);
+        self.mark.sizes.keys().copied().find(is_partner)
     }
 
-    /// No volume shrinks. So these have changed places if one is smaller than it was, and each is as large as the other was.
-    fn have_traded_sizes(&self, one: Slot, other: Slot) -> bool {
-        let sizes = |slot: Slot| {
-            let before = self.mark.sizes.get(&slot).filter(|_| self.mark.disks.contains_key(&slot))?;
-            Some((*before, self.vm.config.drive(slot)?.size()? / GIB))
+    /// No volume shrinks. So one that was larger than what is now in `home` may be in a slot whose volume has grown.
+    fn seems_moved(&self, home: Slot, to: Slot) -> bool {
+        let gib_before = |slot| self.mark.sizes.get(&slot).copied().filter(|_| self.mark.disks.contains_key(&slot));
+        let gib_now = |slot| Some(self.vm.config.drive(slot)?.size()? / GIB);
+        let (Some(home_before), Some(to_before), Some(to_now)) = (gib_before(home), gib_before(to), gib_now(to)) else {
+            return false;
         };
-        sizes(one).zip(sizes(other)).is_some_and(|((one_before, one_now), (other_before, other_now))| {
-            let has_shrunk = one_now < one_before || other_now < other_before;
-            has_shrunk && one_now >= other_before && other_now >= one_before
-        })
+        let has_grown = to_now > to_before;
+        match gib_now(home) {
+            Some(home_now) => {
+                // If both fit, the record has followed the volumes to their new slots.
+                let is_unexplained = self.misfits(home) || self.misfits(to);
+                has_grown && home_now < home_before && to_now >= home_before && is_unexplained
+            }
+            // An empty slot says less, as its volume may have been deleted.
+            None => has_grown && to_now == home_before && self.misfits(to),
+        }
+    }
+
+    /// Whether the record has a disk in this slot, and does not give it the size that it has.
+    fn misfits(&self, slot: Slot) -> bool {
+        self.expected_in(slot).zip(self.vm.config.drive(slot)).is_some_and(|(disk, drive)| !fits(disk, &drive))
     }
 
     fn by_memory(&self, slot: Slot, drive: &Drive) -> Option<Slot> {

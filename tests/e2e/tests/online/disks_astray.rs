@@ -114,6 +114,37 @@ fn a_restore_does_not_hide_a_swap_with_a_disk_that_the_record_grows() {
 }
 
 #[test]
+fn a_restore_does_not_hide_that_three_disks_have_changed_places() {
+    let lab = lab_with(&db(json!({})));
+    swap_and_restore(&lab, "virtio1", "virtio2");
+    swap_and_restore(&lab, "virtio1", "scsi0");
+    lab.without_writes(|| lab.sh(REPLACE_DB).exits(1).says("seems to be the disk of"));
+}
+
+#[test]
+fn a_restore_does_not_hide_that_a_missing_disk_is_in_the_roots_slot() {
+    let lab = lab_with(&db(json!({})));
+    swap_and_restore(&lab, "scsi0", "virtio1");
+    edit(&lab, "db", json!({"delete": "virtio1"}));
+    edit(&lab, "db", json!({"delete": "unused0"}));
+    lab.without_writes(|| {
+        lab.sh("pvepipe vms apply db.json").ok().notes_that("virtio1", "is in scsi0");
+        lab.sh(REPLACE_DB).exits(1);
+    });
+}
+
+#[test]
+fn a_deleted_disk_is_made_again_beside_one_that_has_grown_to_its_size() {
+    let (mut record, lab) = (db(json!({})), lab_with(&db(json!({}))));
+    record["disks"][1]["size_gib"] = 40.into();
+    lab.apply(&record).ok();
+    edit(&lab, "db", json!({"delete": "virtio1"}));
+    edit(&lab, "db", json!({"delete": "unused0"}));
+    lab.apply(&record).ok();
+    assert!(lab.config("db").contains_key("virtio1"));
+}
+
+#[test]
 fn a_data_disk_may_grow_to_the_size_that_the_root_disk_was_given_by_hand() {
     let (mut record, lab) = (db(json!({})), lab_with(&db(json!({}))));
     lab.on_vm("PUT", "db", "/resize", json!({"disk": "scsi0", "size": "60G"}));

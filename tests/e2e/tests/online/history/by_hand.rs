@@ -9,6 +9,8 @@ use super::steps::Handiwork;
 
 /// Somebody else's VM, which borrows disks.
 pub const STRANGER: u32 = 300;
+/// What the source of a move holds.
+pub const LEFT_OVER: &str = "left over from a move";
 
 pub struct Hands<'a> {
     pub lab: &'a Lab,
@@ -88,11 +90,7 @@ impl Hands<'_> {
             self.configure(json!({slot: format!("{storage}:0,import-from={}", source.volid)}))?;
             let (after, node) = (self.lab.snapshot(), &self.vm().node);
             self.lab.set_content(node, &after.disk(self.vmid, slot)?.volid, source.content.clone());
-            self.lab.set_content(
-                node,
-                &source.volid,
-                Content::Data(format!("left over from a move of {}", source.volid)),
-            );
+            self.lab.set_content(node, &source.volid, Content::Data(format!("{LEFT_OVER} of {}", source.volid)));
             let (unused, _) = after.vms[&self.vmid].config.iter().find(|(_, value)| **value == source.volid)?;
             if keeps_source { Some(()) } else { self.configure(json!({"delete": unused})) }
         })

@@ -6,7 +6,7 @@ use pve_sim::{Content, Event, GIB, Power, Request, Snapshot, Vm, Volume};
 use pvepipe_e2e::{Ending, Signal};
 use serde_json::Value;
 
-use super::by_hand::STRANGER;
+use super::by_hand::{LEFT_OVER, STRANGER};
 use super::model::{ADDED, IDS, Id, KEPT, ROOT, TAG, WIPED, Wanted};
 use super::steps::{Command, Mishap, Verb};
 
@@ -115,7 +115,12 @@ impl Evidence<'_> {
                     let is_left_behind = self.left_behind.contains(text) && !text.starts_with(KEPT);
                     !wanted.is_listed || is_taken_off || is_left_behind
                 }
-                Verb::Replace => text.starts_with(ROOT) || (text.starts_with(WIPED) && wanted.wipes),
+                Verb::Replace => {
+                    // A volume that an earlier run retired stays so, if it is then moved by hand and its source kept.
+                    let is_retired = mark(&self.before.vms[&volume.vmid]).contains(&volume.volid);
+                    let is_its_source = is_retired && text.starts_with(LEFT_OVER);
+                    text.starts_with(ROOT) || (text.starts_with(WIPED) && wanted.wipes) || is_its_source
+                }
                 Verb::Apply | Verb::Restart | Verb::Sync | Verb::Snapshot => false,
             });
             require(may_go, || lost("it is no disk that this verb takes"))?;
