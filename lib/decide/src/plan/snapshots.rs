@@ -67,9 +67,14 @@ pub fn newer_disks(vm: &Vm, snapshot: &Snapshot) -> Vec<(Slot, Drive)> {
 pub fn leave_newer_disks(record: &Record, vm: &Vm, snapshot: &Snapshot, stamps: &Stamps) -> Result<Step, Failure> {
     let mut mark = own_mark(record, vm)?;
     let Some(then) = Mark::find(&snapshot.description, vm.vmid)? else { return Ok(Step::default()) };
-    for (_, drive) in newer_disks(vm, snapshot) {
+    for (slot, drive) in newer_disks(vm, snapshot) {
+        // An `apply` may have been cut short before the mark learnt the name of the volume that it made.
+        let is_unlearnt = mark.wrote.contains(&Item::Disk(slot))
+            && !mark.disks.contains_key(&slot)
+            && drive.foreign_to(vm.vmid).is_none();
+        let home = mark.remembered_slot(&drive).or(is_unlearnt.then_some(slot));
         let is_ours = |slot: &Slot| then.disks.contains_key(slot) || mark.wrote.contains(&Item::Disk(*slot));
-        if let Some(slot) = mark.remembered_slot(&drive).filter(is_ours) {
+        if let Some(slot) = home.filter(is_ours) {
             mark.leave(Retired::new(drive.volume(), slot, stamps));
         }
     }

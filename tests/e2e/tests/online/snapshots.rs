@@ -99,6 +99,17 @@ fn a_disk_that_was_detached_by_hand_before_a_rollback_is_not_for_prune() {
 }
 
 #[test]
+fn a_rollback_knows_a_disk_from_an_apply_that_was_killed() {
+    let (lab, record) = lab_with_a_snapshot();
+    let larger = edited(record, "/disks", json!([{"interface": "virtio3", "storage": "local-lvm", "size_gib": 1}]));
+    lab.write("larger.json", larger.to_string());
+    kill_after(&lab, "pvepipe vms apply larger.json", "POST", "*/config");
+    lab.settle();
+    vms(&lab, "rollback -auto-approve before", &larger).ok().says("virtio3  detach");
+    assert_eq!(lab.without_writes(|| lab.apply(&larger).ok()).note("virtio3")["code"], "disk_astray");
+}
+
+#[test]
 fn without_the_privilege_no_vm_is_stopped() {
     let (lab, _) = lab_with_a_snapshot();
     lab.without_writes(|| lab.sh("pvepipe vms rollback -auto-approve before db.json").exits(1).says("[forbidden]"));
