@@ -1,7 +1,7 @@
 //! What an earlier release has left, on a cluster or in a file, is taken on by today's code. Run by `tests/upgrade/run`.
 
 use pve_sim::{Content, Power, Snapshot};
-use pvepipe_e2e::{Lab, Web};
+use pvepipe_e2e::{Lab, Run, Web};
 
 use crate::every_flow::{Flow, fill_blank_volumes, flows, furnish};
 
@@ -33,15 +33,29 @@ fn assert_nothing_is_left(lab: &Lab, untouched: &Snapshot) {
     assert!(!left.files.iter().any(|file| file.volid.contains("/pvepipe_")), "{:#?}", left.files);
 }
 
+/// An older mark gains the hashes of its parts, once.
+#[track_caller]
+fn only_completes_the_marks(lab: &Lab, script: &str) -> Run {
+    lab.take_writes();
+    let run = lab.sh(script).ok();
+    for write in lab.take_writes() {
+        assert!(write.params.keys().eq(["description", "digest"]), "{write:#?}");
+    }
+    lab.without_writes(|| lab.sh(script).ok());
+    run
+}
+
 #[test]
 #[ignore = "needs an earlier release"]
 fn its_vms_need_no_change_and_can_be_destroyed() {
     for flow in flows(&Web::start()) {
         let (lab, untouched) = made_earlier(&flow);
         let rolls = flow.edited_line(REPLACE).map(|_| [REPLACE, "restart -auto-approve -health true"]);
-        for verb in ["plan -detailed-exitcode", "apply"].into_iter().chain(rolls.into_iter().flatten()) {
+        for verb in ["plan -detailed-exitcode", "status"].into_iter().chain(rolls.into_iter().flatten()) {
             lab.without_writes(|| lab.sh(&format!("pvepipe {}", flow.line(verb))).ok());
         }
+        let applied = only_completes_the_marks(&lab, &format!("pvepipe {}", flow.line("apply")));
+        assert!(applied.changes().is_empty(), "{}", applied.stderr);
         lab.sh(&format!("pvepipe {}", flow.line("destroy -auto-approve"))).ok();
         assert_nothing_is_left(&lab, &untouched);
     }
@@ -53,7 +67,7 @@ fn the_records_that_it_printed_still_go_through_the_tools() {
     for flow in flows(&Web::start()).iter().filter(|flow| flow.name != "template") {
         let (lab, untouched) = made_earlier(flow);
         let pipe = "<applied.json pve-clone | pve-vm ensure | pve-disk | pve-seed | pve-vm start";
-        let records = lab.without_writes(|| lab.sh(pipe).ok()).records();
+        let records = only_completes_the_marks(&lab, pipe).records();
         assert_eq!(records.len(), lab.snapshot().vms.len() - untouched.vms.len());
         lab.sh("pve-vm destroy <applied.json").ok();
         assert_nothing_is_left(&lab, &untouched);
