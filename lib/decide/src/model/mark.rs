@@ -256,6 +256,11 @@ impl Mark {
         self.has_its_turn() || !self.old.is_empty()
     }
 
+    /// A `replace` has taken the VM down, and has not yet asked for its start.
+    pub fn is_down_for_replace(&self) -> bool {
+        self.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down })
+    }
+
     /// A roll is at this VM now, or stopped at it.
     pub fn has_its_turn(&self) -> bool {
         self.roll.is_some_and(|roll| (RollStep::Draining..=RollStep::Up).contains(&roll.step))

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Failure, Phase, Power, Record, Slot, short_hash};
 
-use super::{Config, Drive, Mark, Roll, RollKind, RollStep};
+use super::{Config, Drive, Mark};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vm {
@@ -71,8 +71,7 @@ impl Vm {
 
     /// Stopped by `replace`, whose own command this is.
     pub fn is_being_rebuilt(&self, mark: &Mark, record: &Record) -> bool {
-        let down = Roll { kind: RollKind::Replace, step: RollStep::Down };
-        mark.roll == Some(down) && record.status.rolling && !self.is_running()
+        mark.is_down_for_replace() && record.status.rolling && !self.is_running()
     }
 
     /// Whether a first boot lies ahead, so that seeds, cards and serials may still change.

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use pvepipe_record::{Code, Failure, Note, Phase, Slot, Verb};
 
-use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm};
+use crate::model::{Drive, GIB, Mark, Vm};
 
 /// What a record says of the disk in one slot.
 pub struct Expected {
@@ -141,7 +141,7 @@ impl Search<'_> {
     /// For a swap that `by_size` cannot see, as the record gives one of the disks no size, or a new one.
     fn by_earlier_size(&self, slot: Slot) -> Option<Slot> {
         // `replace` itself puts smaller volumes in the slots.
-        if self.mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down }) {
+        if self.mark.is_down_for_replace() {
             return None;
         }
         let is_partner = |other: &Slot| self.seems_moved(slot, *other) || self.seems_moved(*other, slot);

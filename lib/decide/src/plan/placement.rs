@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pvepipe_record::{Action, Bus, Change, Code, Disk, Failure, Item, Phase, Record, Slot};
 
 use super::astray::{self, Astray, Expected};
-use crate::model::{Drive, GIB, Mark, Roll, RollKind, RollStep, Vm, volume_hash};
+use crate::model::{Drive, GIB, Mark, Vm, volume_hash};
 
 const FIRST_SCSI: Slot = Slot { bus: Bus::Scsi, index: 0 };
 
@@ -139,7 +139,7 @@ fn in_their_slots(record: &Record, vm: &Vm, mark: &Mark) -> Result<Vec<Placed>, 
 
 /// The GiB to which `replace` grows a new root disk that is smaller than the old one.
 fn size_to_regain(root: &Drive, mark: &Mark) -> Option<u32> {
-    let is_rebuilding = mark.roll == Some(Roll { kind: RollKind::Replace, step: RollStep::Down });
+    let is_rebuilding = mark.is_down_for_replace();
     let before = mark.size.filter(|before| is_rebuilding && root.size().is_none_or(|size| size < *before))?;
     before.div_ceil(GIB).try_into().ok()
 }
