@@ -31,10 +31,12 @@ def from_files(path: str) -> Values:
 
 
 class Config:
-    """`words` are the arguments that are no flags; `line` is the command line with the files' flags put in."""
+    """`words` are the arguments that are no flags."""
 
     def __init__(self, command: str, args: list[str]) -> None:
         self.command = command
+        self.args = args
+        aliased = set()
         self.words: list[str] = []
         self.values: Values = {}
         rest = iter(args)
@@ -43,21 +45,29 @@ class Config:
                 self.words.append(arg)
                 continue
             key, equals, value = arg.lstrip("-").partition("=")
-            key = flags.SHORT.get(key, key)
+            if key in flags.ALIASES:
+                aliased.add(key := flags.ALIASES[key])
             if key not in flags.KNOWN[command]:
                 raise Fatal(f"flag provided but not defined: -{key}")
             given = value if equals else "true" if key in flags.SWITCHES else next(rest, None)
             if given is None:
                 raise Fatal(f"flag needs an argument: -{key}")
             self.values.setdefault(key, []).append(given)
-        self.line = [command]
-        for key, values in from_files(self.get("config", "/etc/rancher/k3s/config.yaml")).items():
+        self.path = self.get("config", "/etc/rancher/k3s/config.yaml")
+        for key, values in from_files(self.path).items():
+            if key in aliased:
+                raise Fatal(f"Cannot use two forms of the same flag: {key}")
             if key in flags.KNOWN[command]:
-                self.line += [f"--{key}={value}" for value in values]
                 self.values.setdefault(key, values)
+            elif command == "agent":
+                raise Fatal(f"flag provided but not defined: -{key}")
             else:
                 log("warning", f"Unknown flag --{key} found in config.yaml, skipping")
-        self.line += args
+
+    def line(self) -> list[str]:
+        """The command line with the files' keys put in. k3s reads the files anew for this, and keeps unknown keys."""
+        keys = [f"--{key}={value}" for key, values in from_files(self.path).items() for value in values]
+        return [self.command, *keys, *self.args]
 
     def get(self, key: str, default: str = "") -> str:
         values = self.values.get(key) or [os.environ.get(flags.VARIABLES.get(key, ""), "")]

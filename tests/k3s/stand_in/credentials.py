@@ -72,7 +72,9 @@ def write_tokens(config: Config) -> None:
     """Every start does this, so a server without `agent-token` lets agents in by the server's password."""
     known = passwords(read(f"{SERVER}/{PASSWD}"))
     server = parse(config.secret("token"))[1] or known.get("server") or os.urandom(16).hex()
-    agent = parse(config.secret("agent-token"))[1] or server
+    # Only a token for the user "node" is cut to its password. Any other is taken whole.
+    agent = config.secret("agent-token") or server
+    agent = agent.partition("::node:")[2] or agent
     write(f"{SERVER}/{PASSWD}", f"{agent},node,node,k3s:agent\n{server},server,server,k3s:server\n")
     write(f"{SERVER}/token", f"K10{digest(read(CA))}::server:{server}\n")
     for link in (f"{SERVER}/node-token", f"{SERVER}/agent-token"):

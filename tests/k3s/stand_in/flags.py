@@ -29,8 +29,12 @@ SERVER = AGENT | SWITCHES | set(
     etcd-s3-retention etcd-s3-proxy etcd-s3-config-secret etcd-s3-timeout default-local-storage-path disable
     system-default-registry secrets-encryption-provider""".split()
 )
-KNOWN = {"server": SERVER, "agent": AGENT, "etcd-snapshot": {"config", "name", "dir", "etcd-snapshot-dir", "node-name"}}
-SHORT = {"c": "config", "d": "data-dir", "s": "server", "t": "token"}
+SNAPSHOT = {"config", "debug", "name", "node-name", "etcd-snapshot-dir", "etcd-snapshot-compress", "etcd-s3"}
+KNOWN = {"server": SERVER, "agent": AGENT, "etcd-snapshot": SNAPSHOT}
+ALIASES = {"c": "config", "d": "data-dir", "s": "server", "t": "token", "s3": "etcd-s3"} | {
+    "dir": "etcd-snapshot-dir",
+    "snapshot-compress": "etcd-snapshot-compress",
+}
 VARIABLES = {"server": "K3S_URL", "config": "K3S_CONFIG_FILE"} | {
     key: "K3S_" + key.upper().replace("-", "_")
     for key in "token token-file agent-token agent-token-file node-name cluster-init datastore-endpoint".split()
@@ -48,6 +52,7 @@ CRITICAL = {
     "cluster-domain": "cluster.local",
     "flannel-backend": "vxlan",
     "egress-selector-mode": "agent",
+    "secrets-encryption-provider": "aescbc",
 } | dict.fromkeys(
     """flannel-ipv6-masq flannel-external-ip embedded-registry secrets-encryption supervisor-metrics
     disable-network-policy disable-helm-controller disable-cloud-controller""".split(),

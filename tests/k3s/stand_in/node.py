@@ -12,7 +12,7 @@ from .config import Config
 
 PASSWORD = "/etc/rancher/node/password"
 MASK = "********"
-OWN_LABELS = ("hostname", "arch", "os", "instance-type", "region", "zone")
+OWN_LABELS = ("hostname", "arch", "os", "region", "zone")
 
 
 def host_address() -> str:
@@ -60,7 +60,8 @@ class Node:
 
     def annotations(self) -> dict[str, str]:
         """These are written at every start."""
-        words = [word for arg in self.config.line for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+        line = self.config.line()
+        words = [word for arg in line for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
         hidden = {"-t"} | {f"--{key}" for key in flags.SECRET}
         words = [MASK if before in hidden else word for before, word in zip([""] + words, words)]
         hidden = {flags.VARIABLES.get(key, "") for key in flags.SECRET}

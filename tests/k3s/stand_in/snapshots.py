@@ -17,10 +17,16 @@ from .start import RESET_FLAG
 
 def command(node: Node, backend: Backend) -> None:
     config = node.config
-    folder = config.get("dir") or config.get("etcd-snapshot-dir", f"{SERVER}/db/snapshots")
+    folder = config.get("etcd-snapshot-dir", f"{SERVER}/db/snapshots")
     match config.words:
         case ["save"]:
-            database = backend.snapshot()
+            if config.on("etcd-s3") or config.on("etcd-snapshot-compress"):
+                raise lacks("S3 and compressed snapshots")
+            if config.get("etcd-snapshot-dir") and not os.path.isdir(folder):
+                raise Fatal(f"failed to get etcd-snapshot-dir: stat {folder}: no such file or directory")
+            # k3s can exit with 0 although etcd gave it nothing.
+            if not (database := backend.snapshot()):
+                return
             header = json.dumps({"version": node.version, "files": credentials.stored()})
             name = f"{config.get('name', 'on-demand')}-{node.name}-{int(time.time())}"
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -41,6 +47,8 @@ def numbers(version: str) -> list[int]:
 
 
 def load(node: Node, path: str) -> tuple[credentials.Files, bytes]:
+    # k3s has moved into its own folder by now.
+    path = os.path.join(SERVER, path)
     if not os.path.isfile(path):
         raise Fatal(f"etcd: snapshot path does not exist: {path}")
     with open(path, "rb") as file:
@@ -56,6 +64,8 @@ def load(node: Node, path: str) -> tuple[credentials.Files, bytes]:
 def reset(node: Node, backend: Backend) -> None:
     if node.config.get("server"):
         raise Fatal("cannot perform cluster-reset while server URL is set - remove server from configuration")
+    if node.config.on("etcd-s3"):
+        raise lacks("S3")
     database = None
     if path := node.config.get("cluster-reset-restore-path"):
         files, database = load(node, path)

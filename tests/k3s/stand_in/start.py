@@ -34,7 +34,8 @@ def introduce(node: Node, backend: Backend, user: str) -> tuple[str, credentials
     offer = json.loads(backend.offer_of(node, url, user, credentials.parse(token)[1]))
     if "error" in offer:
         raise Fatal(f"failed to retrieve configuration from server: {offer['error']}")
-    if user == "server" and (keys := [k for k, value in node.config.critical().items() if offer["critical"][k] != value]):
+    keys = [key for key, value in node.config.critical().items() if offer["critical"][key] != value]
+    if user == "server" and keys:
         for key in keys:
             log("warning", f"critical configuration mismatched: {key}")
         raise Fatal("critical configuration value mismatch between servers")
