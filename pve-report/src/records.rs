@@ -102,7 +102,7 @@ fn read_stakes(file: &str) -> anyhow::Result<Stakes> {
 fn edit(object: &mut Object, options: &Options, accepted: Option<&Stakes>, on_terminal: bool) {
     if options.fresh {
         forget(object, &["changes", "notes", "error", "rolling", "download", "first_boot", "at_stake"]);
-        forget(object, &["planned", "stray", "snapshots"]);
+        forget(object, &["planned", "stray", "snapshots", "missing", "k3s"]);
         forget(object, &WITHIN_A_RUN);
     }
     if let Some(stack) = options.stack.as_deref().filter(|_| object.get("stack").is_none_or(Value::is_null)) {

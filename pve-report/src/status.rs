@@ -14,12 +14,23 @@ pub fn differs(record: &Record) -> bool {
 
 pub fn report(records: &[Record], whole: bool, style: Style) -> String {
     let mut lines = diff::blocks(records, |_| false, style);
-    let header = ["NAME", "NODE", "VMID", "POWER", "ADDRESS", "DIFFERENCES"].map(String::from);
+    let has_k3s = records.iter().any(|record| record.status.k3s.is_some());
+    let header = ["NAME", "NODE", "VMID", "POWER", "ADDRESS", "K3S", "MEMBERSHIP", "DIFFERENCES"].map(String::from);
     let row = |record: &Record| {
         let [name, node, vmid, address] = summary::cells(record);
-        [name, node, vmid, cell(record.status.power), address, differences(record, style)]
+        let k3s = record.status.k3s.as_ref();
+        let (version, membership) =
+            (cell(k3s.and_then(|k3s| k3s.version.as_ref())), cell(k3s.map(|k3s| k3s.membership)));
+        [name, node, vmid, cell(record.status.power), address, version, membership, differences(record, style)]
     };
-    lines.extend(table::lines(&Vec::from_iter([header].into_iter().chain(records.iter().map(row)))));
+    let rows = [header].into_iter().chain(records.iter().map(row));
+    let without_k3s = |[name, node, vmid, power, address, _, _, differences]: [String; 8]| {
+        [name, node, vmid, power, address, differences]
+    };
+    lines.extend(match has_k3s {
+        true => table::lines(&Vec::from_iter(rows)),
+        false => table::lines(&Vec::from_iter(rows.map(without_k3s))),
+    });
     lines.extend([String::new(), verdict(records, whole, style)]);
     lines.join("\n") + "\n"
 }

@@ -67,7 +67,7 @@ impl Rollout<'_> {
                 course.left_over.push(index);
             }
         }
-        if self.hooks.health.is_none() {
+        if !self.hooks.has_a_gate() {
             refuse_several(&course.chosen, self.kind)?;
         }
         Ok(course)
@@ -260,6 +260,7 @@ impl Rollout<'_> {
 
     /// Whatever would keep the VM from coming back up, or would cost more than was confirmed.
     pub fn check(&self, record: &mut Record, vm: &Vm, mark: &Mark) -> Result<()> {
+        self.hooks.require_service(self.kind, record)?;
         roll::check(self.kind, record, vm, mark)?;
         let starts_over = self.starts_over(record, vm, mark)?;
         self.put_at_stake(record, vm, mark, starts_over)?;

@@ -10,7 +10,8 @@ use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Action, Code, Failure, Power, Record};
-use pvepipe_roll::hooks::{self, OTHERS_SECONDS};
+use pvepipe_roll::hooks::OTHERS_SECONDS;
+use pvepipe_roll::service::Service;
 
 use crate::losses;
 use crate::reading::{Blamed, blame, executor, read, read_all};
@@ -32,15 +33,19 @@ impl Rollout<'_> {
         if step < RollStep::Down || (step == RollStep::Down && vm.is_running()) {
             self.require_others_healthy(records, vms, index)?;
         }
+        let service = self.hooks.service(self.kind, records);
         if step < RollStep::Down {
-            self.drain(records, index, mark)?;
+            self.drain(records, index, mark, &service)?;
+        } else if starts_over {
+            // The attempt that halted may have got it back into its cluster.
+            blame(index, service.leave(&mut records[index]))?;
         }
         let record = &mut records[index];
         record.status.add_change(self.change(record, reason));
         if self.kind == RollKind::Upgrade {
-            return blame(index, self.upgrade(record, mark));
+            return blame(index, self.upgrade(record, mark, &service));
         }
-        blame(index, self.rebuild(record, starts_over).and_then(|()| self.gate(record)))
+        blame(index, self.rebuild(record, starts_over).and_then(|()| self.gate(record, &service)))
     }
 
     /// A VM whose owner has put its old root disk back begins again from the start.
@@ -73,7 +78,9 @@ impl Rollout<'_> {
             let seconds = self.hooks.health_timeout;
             Duration::from_secs(if has_just_started { seconds } else { seconds.min(OTHERS_SECONDS) }.into())
         };
-        let is_to_run = |other: usize| records[other].is_to_run() && !vms[other].0.is_template();
+        let is_to_run = |other: usize| {
+            records[other].is_to_run() && !vms[other].0.is_template() && !self.hooks.can_do_without(&records[other])
+        };
         let others: Vec<_> = (0..records.len()).filter(|other| *other != index && is_to_run(*other)).collect();
         let outcome = match others.iter().find(|other| !vms[**other].0.is_running()) {
             Some(&stopped) => {
@@ -89,11 +96,11 @@ impl Rollout<'_> {
             .map_err(|(other, failure)| (other, failure.context(format_args!("{} stays up", records[index].label()))))
     }
 
-    fn drain(&self, records: &mut [Record], index: usize, mark: &Mark) -> Blamed<()> {
+    fn drain(&self, records: &mut [Record], index: usize, mark: &Mark, service: &Service) -> Blamed<()> {
         blame(index, self.advance(&mut records[index], Some(RollStep::Draining)))?;
         let drained = self
             .require_no_other_roll(records, index)
-            .and_then(|()| blame(index, hooks::run("before", self.hooks.before.as_deref(), &records[index])));
+            .and_then(|()| blame(index, self.hooks.drain(&mut records[index], service)));
         // Nothing of the VM has changed yet, so it need not wait for this roll to be finished.
         if drained.is_err() && mark.old.is_empty() {
             let before = self.step_of(mark).filter(|step| *step == RollStep::Queued);
@@ -151,12 +158,12 @@ impl Rollout<'_> {
         Ok(outcome?)
     }
 
-    fn gate(&self, record: &mut Record) -> Result<()> {
+    fn gate(&self, record: &mut Record, service: &Service) -> Result<()> {
         // `sync` has stopped it, as its record asks.
         if self.kind == RollKind::Sync && record.status.power == Some(Power::Stopped) {
             return self.advance(record, Some(RollStep::Passed));
         }
-        if let Err(failure) = self.hooks.gate(record) {
+        if let Err(failure) = self.hooks.gate(record, service) {
             let (vm, mark) = read(record)?;
             let say_where =
                 |old: &Outgoing| format!("\n{} is kept, as {} of VM {}", old.drive.volume(), old.key, vm.vmid);

@@ -5,14 +5,15 @@ use pvepipe_decide::plan::roll;
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Failure, Record};
 use pvepipe_roll::hooks;
+use pvepipe_roll::service::Service;
 
 use crate::reading::{executor, read};
 use crate::roll::Rollout;
 
 impl Rollout<'_> {
     /// `before` is the mark as the turn found it.
-    pub fn upgrade(&self, record: &mut Record, before: &Mark) -> Result<()> {
-        let tried = self.rebuild(record, true).and_then(|()| Ok(self.hooks.gate(record)?));
+    pub fn upgrade(&self, record: &mut Record, before: &Mark, service: &Service) -> Result<()> {
+        let tried = self.rebuild(record, true).and_then(|()| Ok(self.hooks.gate(record, service)?));
         if let Err(error) = tried {
             return Err(self.go_back(record, before, error.failure)?.into());
         }

@@ -11,8 +11,8 @@ use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_stages::snapshot::SnapshotStage;
 use pvepipe_stages::{
-    DestroyStage, EnsureStage, KeysStage, LocateStage, PruneStage, SHUTDOWN_SECONDS, Stage, StartStage, StopStage,
-    SyncStage, TemplateStage,
+    DestroyStage, EnsureStage, KeysStage, LocateIfThereStage, LocateStage, MarkK3sStage, PruneStage, SHUTDOWN_SECONDS,
+    Stage, StartStage, StopStage, SyncStage, TemplateStage,
 };
 
 use crate::together::Together;
@@ -54,7 +54,13 @@ enum Verb {
     /// Print existing VMs as records, or on a terminal as a table; reads no input
     List(list::Selection),
     /// Say in `status` where the VM is, and how to reach its guest
-    Locate,
+    Locate {
+        /// Say instead whether it exists and whether it runs; a VM that is missing is no error
+        #[arg(long)]
+        if_there: bool,
+    },
+    /// Note in the mark the cluster that `pve-k3s found` has reported
+    MarkK3s,
     /// Only read, and note each way in which the VM differs from its record, with the verb that settles it
     Status {
         /// The records are of templates, which never run
@@ -137,7 +143,9 @@ fn main() -> ExitCode {
         Verb::Template => run("pve-vm template", &TemplateStage),
         Verb::Destroy(Shutdown { seconds }) => run("pve-vm destroy", &DestroyStage { shutdown_seconds: seconds }),
         Verb::List(selection) => list::run(&selection, &common),
-        Verb::Locate => run("pve-vm locate", &LocateStage),
+        Verb::Locate { if_there: false } => run("pve-vm locate", &LocateStage),
+        Verb::Locate { if_there: true } => run("pve-vm locate", &LocateIfThereStage),
+        Verb::MarkK3s => run("pve-vm mark-k3s", &MarkK3sStage),
         Verb::Status { template } => together("pve-vm status", &|all| all.status(template)),
         Verb::Sync { without_interrupting: true, only } => {
             run_on("pve-vm sync", &SyncStage::without_interrupting(), only)

@@ -37,6 +37,9 @@ struct Cli {
     /// Wait only for the guests whose first boot an earlier stage has started
     #[arg(long)]
     first_boots: bool,
+    /// Pass on a guest that was marked for a k3s cluster before this run, which it was only once it had booted
+    #[arg(long)]
+    new_to_k3s: bool,
     #[command(flatten)]
     common: cli::Common,
 }
@@ -48,7 +51,8 @@ fn main() -> ExitCode {
         if record.status.dry_run || record.status.power == Some(Power::Stopped) || record.name.is_none() {
             return Ok(());
         }
-        if cli.first_boots && record.status.first_boot.is_none() {
+        let only_at_first_boot = cli.first_boots || (cli.new_to_k3s && record.status.k3s_mark.is_some());
+        if only_at_first_boot && record.status.first_boot.is_none() {
             return Ok(());
         }
         let name = record.label();

@@ -25,7 +25,7 @@ fleet_status() {
     2) incomplete=--failed ;;
     *) return 1 ;;
   esac
-  run "status $incomplete" "$all" compare
+  run "status $incomplete" "$all" around compare
   case $? in
     0) ;;
     "$has_changes") exit_status=2 ;;
@@ -43,7 +43,7 @@ fleet_prune() {
   require_part remove_unnamed
   all=$(records_and_strays) || return 1
   confirm prune "$all" remove_unnamed || return
-  run summary "$confirmed" with_progress remove_unnamed
+  run summary "$confirmed" with_progress around remove_unnamed
 }
 
 # snapshot NAME, -list or -delete NAME. A flow that takes files takes them after NAME.
@@ -58,7 +58,7 @@ fleet_snapshot() {
   esac
   refuse_further_operands
   wanted=$(records) && wanted=$(emit "$wanted" | only_targets) || return
-  run "$report" "$wanted" with_progress on_snapshots "${arguments[@]}"
+  run "$report" "$wanted" with_progress around on_snapshots "${arguments[@]}"
 }
 
 fleet_rollback() {
@@ -68,7 +68,7 @@ fleet_rollback() {
   refuse_further_operands
   wanted=$(records) && wanted=$(emit "$wanted" | only_targets) || return
   confirm rollback "$wanted" go_back || return
-  run summary "$confirmed" with_progress go_back
+  run summary "$confirmed" with_progress around go_back
 }
 
 # Its status is the guest command's. A flow that takes files needs none here: the cluster knows its VMs.

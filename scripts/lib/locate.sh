@@ -2,7 +2,7 @@
 # Finds the tools and the flows.
 
 tool_names='tfvars ci-render qfence-peers virt-vm
-  pve-check pve-clone pve-disk pve-guard pve-image pve-inventory pve-report pve-roll pve-seed pve-vm pve-wait'
+  pve-check pve-clone pve-disk pve-guard pve-image pve-inventory pve-k3s pve-report pve-roll pve-seed pve-vm pve-wait'
 
 # Sets $tools to the folder of the tools that were installed with this script, or of a checkout's latest build.
 find_tools() {

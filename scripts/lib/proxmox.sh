@@ -72,6 +72,16 @@ locate_guests() {
   pve-vm locate "${verbosity[@]}"
 }
 
+# Says of each VM whether it exists and runs.
+survey_vms() {
+  need_tools pve-vm
+  stage locate pve-vm locate --if-there "${verbosity[@]}"
+}
+
+mark_for_k3s() {
+  stage mark-k3s pve-vm mark-k3s "${common[@]}"
+}
+
 # A seed on unshared storage ties its VM to the node, so it goes once this run has seen the first boot finish.
 eject_seeds() {
   stage eject pve-seed eject --after-first-boot "${common[@]}"

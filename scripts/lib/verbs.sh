@@ -27,6 +27,11 @@ dry() (
   pve-report records --dry-run | "$@"
 )
 
+# around PIPELINE...: runs a verb's pipeline. A flow that defines around_VERB can put stages before and after it.
+around() {
+  if defined "around_$verb"; then "around_$verb" "$@"; else "$@"; fi
+}
+
 # run REPORT RECORDS PIPELINE...: sends RECORDS through PIPELINE, and what comes out to `pve-report REPORT`.
 run() {
   local report=$1 input=$2 output failed=
@@ -61,12 +66,13 @@ converge_and_wait() {
   fi
 }
 
-# Only the Proxmox back half has seeds to eject.
+# wait_for_boots [FLAG...]. Only the Proxmox back half has seeds to eject.
+# shellcheck disable=SC2120
 wait_for_boots() {
   if defined eject_seeds; then
-    stage wait "$steps/wait" "${common[@]}" | eject_seeds
+    stage wait "$steps/wait" "${common[@]}" "$@" | eject_seeds
   else
-    stage wait "$steps/wait" "${common[@]}"
+    stage wait "$steps/wait" "${common[@]}" "$@"
   fi
 }
 
@@ -81,7 +87,7 @@ verb_plan() {
     plan_flags=(--for-saving)
   fi
   wanted=$(records_to_converge) || return
-  plan=$(run "plan --detailed-exitcode" "$wanted" with_progress dry converge)
+  plan=$(run "plan --detailed-exitcode" "$wanted" with_progress dry around converge)
   status=$?
   # A reader that hangs up early is no failure.
   [[ -t 1 && -z $json ]] || (emit "$plan") 2>/dev/null
@@ -96,7 +102,7 @@ verb_plan() {
 verb_apply() {
   local wanted
   wanted=$(records_to_converge) || return
-  run summary "$wanted" with_progress converge_and_wait
+  run summary "$wanted" with_progress around converge_and_wait
 }
 
 verb_destroy() {
@@ -107,7 +113,7 @@ verb_destroy() {
     doomed=$(with_strays "$doomed") && doomed=$(emit "$doomed" | only_targets) || return
   fi
   confirm destroy "$doomed" teardown || return
-  run summary "$confirmed" with_progress teardown
+  run summary "$confirmed" with_progress around teardown
 }
 
 # Prints the records, and those of the targets that are VMs of the stack but that the variables no longer name.
@@ -140,7 +146,7 @@ run_roll() {
   all=$(records) || return
   ((${#targets[@]} == 0)) || emit "$all" | only_targets >/dev/null || return
   confirm "$1" "$all" "roll_$1" || return
-  run summary "$confirmed" "roll_$1"
+  run summary "$confirmed" around "roll_$1"
 }
 
 # confirm VERB RECORDS PIPELINE: shows what PIPELINE would do, and asks. With nothing due, the flow ends here.
@@ -149,7 +155,7 @@ confirm() {
   local answer plan asking=("${verbosity[@]}")
   # Nobody should be asked about a list that -q has hidden.
   [[ -n $auto_approve ]] || verbosity=()
-  plan=$(run "plan --detailed-exitcode --due $1" "$2" with_progress dry "$3")
+  plan=$(run "plan --detailed-exitcode --due $1" "$2" with_progress dry around "$3")
   case $? in
     0) [[ -t 1 ]] || emit "$2" | pve-report records; exit ;;
     "$has_changes") verbosity=("${asking[@]}") ;;

@@ -69,6 +69,8 @@ impl Converter<'_> {
 
     /// Sorted by key, as OpenTofu's maps are, so that the order in the file changes nothing.
     fn map(&mut self, path: &str, kind: &Type, pairs: &Map<String, Value>) -> Value {
+        let broken_rules = pairs.keys().filter_map(|key| Some((key, self.variable.format?.check_key(key).err()?)));
+        self.problems.extend(broken_rules.map(|(key, rule)| format!("{path}[{key:?}] {rule}")));
         let convert = |(key, item): (&String, _)| (key.clone(), self.value(&format!("{path}[{key:?}]"), kind, item));
         let mut map: Map<_, _> = pairs.iter().map(convert).collect();
         map.sort_keys();

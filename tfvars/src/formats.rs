@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use pvepipe_record::names::holds;
-use pvepipe_record::{Address, Qfence, names, ssh_keys, url};
+use pvepipe_record::{Address, Qfence, k3s, names, ssh_keys, url};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -22,6 +22,9 @@ pub enum Format {
     GitUrl,
     MirrorUrl,
     UrlOrPath,
+    K3sVersion,
+    /// It is a rule for a map's keys.
+    K3sConfig,
 }
 
 impl Format {
@@ -49,8 +52,15 @@ impl Format {
             Self::MirrorUrl => Qfence::check_mirror(text),
             Self::UrlOrPath => url::check_no_login(text),
             Self::SshKeys => return ssh_keys::check(text),
+            Self::K3sVersion => return text.parse::<k3s::Version>().map(drop),
+            Self::K3sConfig => Ok(()),
         };
         verdict.map_err(String::from)
+    }
+
+    /// A secret is refused here, before any stage can save it.
+    pub fn check_key(self, key: &str) -> names::Verdict {
+        if self == Self::K3sConfig { k3s::check_key(key) } else { Ok(()) }
     }
 }
 

@@ -33,12 +33,16 @@ pub fn print(records: &[Record]) {
     records.iter().for_each(|record| print_line(&serde_json::json!(record).to_string()));
 }
 
-pub fn locate(virsh: &Virsh, records: &mut [Record]) {
+pub fn locate(virsh: &Virsh, records: &mut [Record], if_there: bool) {
     tell_each(records, &virsh.look(&[]), |host, record| {
         let absent = || Failure::new(Code::NoSuchVm, "libvirt has no such domain").hint("apply makes it");
         let (domain, mark) = host.domain(record.stack(), record.name()?)?.ok_or_else(absent)?;
         Ok(Plan { mark: Some(mark.clone()), running: domain.live.is_some(), ..Plan::default() })
     });
+    for record in records {
+        let absence = record.status.error.take_if(|error| if_there && error.problem.is(Code::NoSuchVm));
+        record.status.missing = absence.is_some();
+    }
 }
 
 fn tell_each(

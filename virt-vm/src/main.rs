@@ -59,7 +59,11 @@ enum Verb {
         whole_stack: Option<String>,
     },
     /// Add the domain's power, and the instance under which its host key is filed; only reads
-    Locate,
+    Locate {
+        /// A domain that is missing is no error
+        #[arg(long)]
+        if_there: bool,
+    },
     /// Restart the domains that have pending changes, one at a time behind a health gate, as pve-roll does
     Restart(roll::Options),
     /// Give the outdated domains a new root disk in the same way; erases the old one, and never asks
@@ -76,6 +80,8 @@ enum Write {
         #[arg(long)]
         first_boot_only: bool,
     },
+    /// Note in the mark the cluster that `pve-k3s found` has reported
+    MarkK3s,
     /// Remove the domain and its disks, and what only it still needed; never asks
     Destroy,
 }
@@ -124,8 +130,9 @@ fn main() -> ExitCode {
         Verb::Write(Write::Ensure(_)) => "virt-vm ensure",
         Verb::Write(Write::Start { .. }) => "virt-vm start",
         Verb::Write(Write::Destroy) => "virt-vm destroy",
+        Verb::Write(Write::MarkK3s) => "virt-vm mark-k3s",
         Verb::Status { .. } => "virt-vm status",
-        Verb::Locate => "virt-vm locate",
+        Verb::Locate { .. } => "virt-vm locate",
         Verb::Restart(_) => "virt-vm restart",
         Verb::Replace(_) => "virt-vm replace",
     };
@@ -142,7 +149,7 @@ fn main() -> ExitCode {
             Verb::Status { network, whole_stack } => {
                 strays = looks::status(&virsh, records, network.name.as_deref(), whole_stack.as_deref());
             }
-            Verb::Locate => looks::locate(&virsh, records),
+            Verb::Locate { if_there } => looks::locate(&virsh, records, *if_there),
             Verb::Restart(options) | Verb::Replace(options) => {
                 let all = Vec::from_iter(&*records);
                 let known = targets::check_known(&all, &options.targets);

@@ -41,6 +41,8 @@ pub struct Mark {
     pub roll: Option<Roll>,
     /// How often `replace` has taken its root disk away.
     pub rebuilds: u32,
+    /// A hash of the CA of the k3s cluster that the domain is for.
+    pub k3s: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +67,7 @@ impl Mark {
                 first_boot: mark.get("@first-boot"),
                 roll: mark.get("@roll").map_or(Some(None), |text| read_roll(&text).map(Some))?,
                 rebuilds: mark.get("@rebuilds").map_or(Some(0), |count| count.parse().ok())?,
+                k3s: mark.get("@k3s"),
             })
         })
     }
@@ -81,6 +84,7 @@ impl Mark {
             .with_attribute("first-boot", self.first_boot.as_ref())
             .with_attribute("roll", self.roll.and_then(show_roll))
             .with_attribute("rebuilds", Some(self.rebuilds).filter(|count| *count > 0))
+            .with_attribute("k3s", self.k3s.as_ref())
     }
 
     /// The files that are this domain's alone.

@@ -8,7 +8,8 @@ use clap::Args;
 use pvepipe_filter::say;
 use pvepipe_record::{Action, Change, Code, Failure, Note, Record};
 use pvepipe_roll::choose::{self, Candidate};
-use pvepipe_roll::hooks::{self, Hooks, OTHERS_SECONDS};
+use pvepipe_roll::hooks::{Hooks, OTHERS_SECONDS};
+use pvepipe_roll::service::Service;
 use pvepipe_roll::{Roll, RollKind, RollStep};
 
 use crate::host::Host;
@@ -102,7 +103,7 @@ impl Rollout<'_> {
             records.iter_mut().enumerate().map(|(index, record)| blame(index, self.candidate(record, index)));
         let candidates: Vec<_> = candidates.collect::<Blamed<_>>()?;
         let chosen = choose::choose(&candidates, self.is_by_name());
-        if self.options.hooks.health.is_none() {
+        if !self.options.hooks.has_a_gate() {
             choose::refuse_several(&chosen, self.kind)?;
         }
         let mut left_over = Vec::new();
@@ -151,6 +152,7 @@ impl Rollout<'_> {
     /// Refuses what would halt the domain's turn half-way, or cost more than was confirmed, and fetches its image.
     /// Gives the plans for taking it down and building it again, or none if only its gate is left.
     fn prepare(&mut self, record: &mut Record, index: usize) -> Result<Vec<Plan>, Failure> {
+        self.options.hooks.require_service(self.kind, record)?;
         let (wanted, host) = (&self.wanted[index], &self.host);
         let (domain, mark) = roll::found(host, wanted)?;
         let is_replace = self.kind == RollKind::Replace;
@@ -195,20 +197,26 @@ impl Rollout<'_> {
         if step < Some(RollStep::Down) || (step == Some(RollStep::Down) && self.is_running(index)) {
             self.require_others_healthy(records, index)?;
         }
+        let options = self.options;
+        let service = options.hooks.service(self.kind, records);
         let record = &mut records[index];
         if step < Some(RollStep::Down) {
-            blame(index, self.drain(record, index, step))?;
+            blame(index, self.drain(record, index, step, &service))?;
+        } else if !blame(index, self.prepare(record, index))?.is_empty() {
+            // The attempt that halted may have got it back into its cluster.
+            blame(index, service.leave(record))?;
         }
         blame(index, self.rebuild(record, index, reason))?;
         let hint = format!("mend the VM and run this again to carry on, or add -again to {} it once more", self.kind);
-        blame(index, self.options.hooks.gate(record).map_err(|failure| failure.hint(hint)))
+        blame(index, options.hooks.gate(record, &service).map_err(|failure| failure.hint(hint)))
     }
 
     fn require_others_healthy(&mut self, records: &[Record], index: usize) -> Blamed<()> {
         blame(index, self.look())?;
         let hooks = &self.options.hooks;
         let limit = Duration::from_secs(hooks.health_timeout.min(OTHERS_SECONDS).into());
-        for (other, record) in records.iter().enumerate().filter(|(other, _)| *other != index) {
+        let is_needed = |(other, record): &(usize, &Record)| *other != index && !hooks.can_do_without(record);
+        for (other, record) in records.iter().enumerate().filter(is_needed) {
             let outcome = match self.is_running(other) {
                 true => hooks.await_health(record, limit),
                 false => Err(Failure::new(Code::Unhealthy, format!("{} is not running", record.label()))),
@@ -221,9 +229,15 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    fn drain(&mut self, record: &Record, index: usize, step: Option<RollStep>) -> Result<(), Failure> {
+    fn drain(
+        &mut self,
+        record: &mut Record,
+        index: usize,
+        step: Option<RollStep>,
+        service: &Service,
+    ) -> Result<(), Failure> {
         self.advance(index, Some(RollStep::Draining))?;
-        let drained = hooks::run("before", self.options.hooks.before.as_deref(), record);
+        let drained = self.options.hooks.drain(record, service);
         // Nothing of the domain has changed yet, so it need not wait for this roll to be finished.
         if drained.is_err() {
             self.advance(index, step.filter(|step| *step == RollStep::Queued))?;

@@ -34,6 +34,7 @@ pub fn run(verb: &Write, virsh: &Virsh, records: &mut [Record]) {
     let outcome = take_turn().and_then(|_turn| match verb {
         Write::Ensure(placement) => run.ensure(&mut records, placement),
         Write::Start { first_boot_only } => run.start(&mut records, *first_boot_only),
+        Write::MarkK3s => run.mark_k3s(&mut records),
         Write::Destroy => run.destroy(&mut records),
     });
     if let Err(failure) = outcome {
@@ -113,6 +114,16 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn mark_k3s(&mut self, records: &mut [&mut Record]) -> Result<(), Failure> {
+        let host = self.virsh.look(&[])?;
+        for record in records.iter_mut().filter(|record| record.status.k3s_to_mark().is_some()) {
+            if let Some(plan) = plan::mark_k3s(&host, record).transpose() {
+                self.carry_out(record, plan);
+            }
+        }
+        Ok(())
+    }
+
     fn destroy(&mut self, records: &mut [&mut Record]) -> Result<(), Failure> {
         let mut host = self.look(records)?;
         let stacks = records.iter().map(|record| record.stack());
@@ -165,6 +176,7 @@ impl Run<'_> {
 /// A confirmed `destroy` takes only the domain and the files that its plan showed.
 fn put_at_stake(host: &Host, record: &mut Record) -> Result<(), Failure> {
     let Some((domain, mark)) = host.domain(record.stack(), record.name()?)? else { return Ok(()) };
+    record.status.k3s_mark.clone_from(&mark.k3s);
     let domain = format!("the domain {} ({})", domain.name, domain.uuid);
     record.status.put_at_stake([domain].into_iter().chain(mark.files()).collect())
 }
@@ -188,6 +200,7 @@ pub fn report(record: &mut Record, plan: &Plan) {
     let imagined = status.dry_run && status.has(Action::Create);
     status.instance = plan.mark.as_ref().filter(|_| !imagined).map(|mark| mark.instance());
     status.phase = plan.mark.as_ref().map(|mark| mark.phase);
+    plan.mark.iter().for_each(|mark| status.k3s_mark.clone_from(&mark.k3s));
     status.power = if plan.running { Some(Power::Running) } else { plan.mark.as_ref().map(|_| Power::Stopped) };
 }
 

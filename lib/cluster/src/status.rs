@@ -47,6 +47,8 @@ pub fn update(record: &mut Record, vm: &Vm) {
     status.phase = mark.as_ref().map(|mark| mark.phase);
     status.first_name = mark.as_ref().and_then(|mark| mark.first_name.clone().or(Some(mark.name.clone())));
     status.first_name.take_if(|first| Some(&*first) == record.name.as_ref());
+    status.k3s_mark = mark.as_ref().and_then(|mark| mark.k3s.clone());
+    status.missing = false;
     // A VM that is only planned has no identity yet.
     status.instance = mark.filter(|_| vm.config.uuid().is_some()).map(|mark| vm.instance(&mark));
 }

@@ -37,7 +37,7 @@ pub fn stated_checksum(image: &Image) -> Option<Checksum> {
     checksum(image).ok()?
 }
 
-fn is_url(source: &str) -> bool {
+pub(crate) fn is_url(source: &str) -> bool {
     source.starts_with("https://") || source.starts_with("http://")
 }
 

@@ -1,9 +1,10 @@
-//! Fetches, verifies and unpacks cloud images, in constant memory. Nothing here ever sees a Proxmox credential.
+//! Fetches, verifies and unpacks cloud images and other files, in constant memory. Nothing here ever sees a Proxmox credential.
 
 mod checksum;
 mod digest;
 mod http;
 mod progress;
+mod release;
 mod sniff;
 mod sums;
 mod unpack;
@@ -18,6 +19,7 @@ pub use checksum::{checksum, stated_checksum};
 pub use digest::{Algorithm, Checksum};
 pub use progress::{Progress, progress};
 use pvepipe_record::url::without_secrets;
+pub use release::{sha256, verified};
 use sniff::Content;
 pub use sniff::Format;
 

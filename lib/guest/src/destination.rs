@@ -63,15 +63,33 @@ impl Destination {
 
     /// The same, with `options` ahead of ours. Files stand in for pipes, so that no amount of text holds either side up.
     pub(crate) fn run_with(&self, options: &[String], script: &str, deadline: Instant) -> io::Result<Option<Output>> {
-        let (mut input, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+        let (mut input, stdout) = (tempfile::tempfile()?, tempfile::tempfile()?);
         input.write_all(script.as_bytes())?;
         input.rewind()?;
+        let Some(output) = self.ssh(options, "sh", input, &stdout, deadline)? else { return Ok(None) };
+        Ok(Some(Output { stdout: contents(stdout)?, ..output }))
+    }
+
+    /// Runs a command line in the guest, with a file as its stdin and another as its stdout.
+    pub fn pipe(&self, command: &str, input: File, stdout: &File, deadline: Instant) -> io::Result<Option<Output>> {
+        self.ssh(&[], command, input, stdout, deadline)
+    }
+
+    fn ssh(
+        &self,
+        options: &[String],
+        command: &str,
+        input: File,
+        stdout: &File,
+        deadline: Instant,
+    ) -> io::Result<Option<Output>> {
+        let stderr = tempfile::tempfile()?;
         let mut ssh = Command::new("ssh")
             .args(options)
             .args(OPTIONS.lines())
             .args(self.alias.iter().map(|alias| format!("-oHostKeyAlias={alias}")))
             .args(self.user.iter().map(|user| format!("-l{user}")))
-            .args([&format!("-p{}", self.port), "--", &self.host, "sh"])
+            .args([&format!("-p{}", self.port), "--", &self.host, command])
             .stdin(input)
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?)
@@ -82,9 +100,9 @@ impl Destination {
                 ssh.wait()?;
                 return Ok(None);
             }
-            thread::sleep(Duration::from_millis(50));
+            thread::sleep(Duration::from_millis(10));
         }
-        Ok(Some(Output { status: ssh.wait()?, stdout: contents(stdout)?, stderr: contents(stderr)? }))
+        Ok(Some(Output { status: ssh.wait()?, stdout: Vec::new(), stderr: contents(stderr)? }))
     }
 }
 

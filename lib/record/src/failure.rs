@@ -69,6 +69,9 @@ codes! {
     GuestFailed "guest_failed" "read the guest's log, correct the cause, and replace the VM",
     StepFailed "step_failed" "correct the argument or the file that the message names, then run again",
     LibvirtFailed "libvirt_failed" "correct what libvirt names, then run again",
+    K3sRefused "k3s_refused" "correct what the message names, then run again",
+    K3sNoQuorum "k3s_no_quorum" "bring the servers back, or follow \"Restore a backup\" in the manual's k3s.md",
+    K3sFailed "k3s_failed" "read the node's log with journalctl -u k3s or -u k3s-agent, correct the cause, then run again",
     Blocked "blocked" "correct the other record's problem, then run again",
 }
 

@@ -10,6 +10,7 @@ mod hardware;
 mod image;
 mod inherited;
 mod item;
+pub mod k3s;
 mod lenient;
 pub mod names;
 mod nic;

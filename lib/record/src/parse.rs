@@ -41,7 +41,7 @@ impl Record {
 
 /// serde would fill an object's fields from a list, by position.
 fn list_for_object(record: &Value) -> Option<&'static str> {
-    const OBJECTS: [&str; 13] = [
+    const OBJECTS: [&str; 14] = [
         "cdrom",
         "clone",
         "cloud_init",
@@ -52,6 +52,7 @@ fn list_for_object(record: &Value) -> Option<&'static str> {
         "cloud_init.seed",
         "cloud_init.snippet",
         "image",
+        "k3s",
         "status",
         "status.error",
         "vmid_range",

@@ -112,6 +112,9 @@ pub struct Record {
     /// A primary is the last to be replaced or restarted.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "lenient::value")]
     pub primary: bool,
+    /// The VM's part in a k3s cluster, for `pve-k3s`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub k3s: Option<crate::k3s::K3s>,
     /// Yours: passed on, and never read.
     #[serde(skip_serializing_if = "is_default")]
     pub meta: Option<serde_json::Value>,

@@ -42,6 +42,15 @@ pub struct Status {
     /// Whether the VM runs, where a tool looked.
     #[serde(skip_serializing_if = "is_default")]
     pub power: Option<Power>,
+    /// Set by `locate --if-there`, where the VM does not exist.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missing: bool,
+    /// The hash of the k3s cluster that the VM's mark names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub k3s_mark: Option<String>,
+    /// What `pve-k3s` has found on the node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub k3s: Option<crate::k3s::Finding>,
     /// Set where this run has started the VM's first boot.
     #[serde(skip_serializing_if = "is_default")]
     pub first_boot: Option<FirstBoot>,
@@ -275,6 +284,12 @@ pub enum Action {
     /// A VM has its turn in a `sync`.
     Sync,
     Upgrade,
+    /// A k3s cluster begins on the VM.
+    Found,
+    /// The VM joins its k3s cluster.
+    Join,
+    /// The VM leaves its k3s cluster.
+    Leave,
     Snapshot,
     Rollback,
     /// A VM is destroyed.
@@ -320,6 +335,12 @@ pub struct Problem {
 impl Problem {
     pub fn is(&self, code: Code) -> bool {
         self.code == code.as_str()
+    }
+
+    /// For passing on what another program has reported.
+    pub fn into_failure(self) -> Failure {
+        let code = Code::ALL.iter().copied().find(|code| self.is(*code)).unwrap_or(Code::CommandFailed);
+        Failure::new(code, self.message).hint(self.hint)
     }
 }
 

@@ -27,6 +27,9 @@ pub fn problems(record: &Record) -> Vec<String> {
     if let Some(cloud_init) = &record.cloud_init {
         check.cloud_init(record, cloud_init);
     }
+    if let Some(k3s) = &record.k3s {
+        check.problems.extend(crate::k3s::problems(record, k3s));
+    }
     check.problems
 }
 

@@ -10,6 +10,8 @@ use pvepipe_filter::say;
 use pvepipe_proxmox::Backoff;
 use pvepipe_record::{Code, Failure, Record, names};
 
+use crate::service::Service;
+
 /// The other VMs were not touched, so they get only as long as a blip takes.
 pub const OTHERS_SECONDS: u32 = 30;
 
@@ -30,13 +32,27 @@ pub struct Hooks {
     /// How long --health is tried on a VM that has just been rolled
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     pub health_timeout: u32,
+    /// A program such as pve-k3s, which is a health gate too: `CMD leave KIND --peers FILE` is run after --before, and
+    /// `CMD rejoin KIND --peers FILE` after --after
+    #[arg(long, value_name = "CMD")]
+    pub service: Option<String>,
 }
 
 impl Hooks {
+    /// What comes before the command. The user's hook runs only for a VM that may leave.
+    pub fn drain(&self, record: &mut Record, service: &Service) -> Result<(), Failure> {
+        if self.before.is_some() {
+            service.check(record)?;
+        }
+        run("before", self.before.as_deref(), record)?;
+        service.leave(record)
+    }
+
     /// What a VM has to pass after the command.
-    pub fn gate(&self, record: &Record) -> Result<(), Failure> {
+    pub fn gate(&self, record: &mut Record, service: &Service) -> Result<(), Failure> {
         run("ready", self.ready.as_deref(), record)?;
         run("after", self.after.as_deref(), record)?;
+        service.rejoin(record)?;
         self.await_health(record, Duration::from_secs(self.health_timeout.into()))
     }
 

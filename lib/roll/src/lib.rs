@@ -2,5 +2,6 @@
 
 pub mod choose;
 pub mod hooks;
+pub mod service;
 
 pub use pvepipe_decide::model::{Roll, RollKind, RollStep};

@@ -41,6 +41,7 @@ impl Stage for DestroyStage {
             record.status.power = None;
             record.status.instance = None;
             record.status.address = None;
+            record.status.k3s_mark = None;
         }
         Ok(())
     }

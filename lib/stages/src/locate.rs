@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use pvepipe_cluster::status;
 use pvepipe_decide::plan::own_mark;
 use pvepipe_proxmox::Result;
-use pvepipe_record::{Record, names};
+use pvepipe_record::{Code, Failure, Record, names};
 
 use crate::execute::Executor;
 use crate::stage::Stage;
@@ -24,6 +25,31 @@ impl Stage for LocateStage {
         record.status.user = own_mark(record, &vm)?.user.filter(|user| names::user(user).is_ok());
         if !record.says_where_to_reach() {
             record.status.address = executor.cluster.await_address(record, AGENT)?;
+        }
+        Ok(())
+    }
+}
+
+/// For a later stage that has to know of each VM whether it exists and runs.
+pub struct LocateIfThereStage;
+
+impl Stage for LocateIfThereStage {
+    fn command(&self) -> &'static str {
+        "pve-vm locate --if-there"
+    }
+
+    fn applies_to(&self, record: &Record) -> std::result::Result<bool, Failure> {
+        Ok(record.name.is_some())
+    }
+
+    fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
+        match executor.cluster.locate(record) {
+            Ok(mut vm) => {
+                executor.cluster.read_power(&mut vm)?;
+                status::update(record, &vm);
+            }
+            Err(error) if error.failure.code == Code::NoSuchVm => record.status.missing = true,
+            Err(error) => return Err(error),
         }
         Ok(())
     }

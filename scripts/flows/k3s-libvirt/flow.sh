@@ -38,7 +38,17 @@ locate_guests() {
   virt locate
 }
 
+survey_vms() {
+  virt locate --if-there
+}
+
+mark_for_k3s() {
+  virt mark-k3s
+}
+
 refuse_proxmox_options() {
+  # With k3s_version, -adopt is for a cluster that others have installed.
+  ! installs_k3s || local adopt=()
   ((${#adopt[@]} + ${#allow[@]} == 0)) || die "-adopt and -allow are for the Proxmox flows"
 }
 

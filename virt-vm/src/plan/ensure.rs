@@ -64,6 +64,7 @@ fn new_mark(wanted: &Wanted, uuid: &str) -> Mark {
         first_boot: None,
         roll: None,
         rebuilds: 0,
+        k3s: None,
     }
 }
 

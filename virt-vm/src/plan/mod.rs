@@ -5,6 +5,7 @@
 mod destroy;
 mod drift;
 mod ensure;
+mod k3s_mark;
 pub mod roll;
 mod shared;
 mod start;
@@ -16,6 +17,7 @@ use pvepipe_record::{Change, Image, Note};
 
 pub use destroy::{destroy, forget};
 pub use ensure::ensure;
+pub use k3s_mark::mark_k3s;
 pub use shared::open_pool;
 pub use start::start;
 pub use status::status;

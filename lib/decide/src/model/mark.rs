@@ -88,6 +88,8 @@ pub struct Mark {
     pub size: Option<u64>,
     /// Replaced volumes that stay because a snapshot has them. A rollback puts one back in its slot.
     pub kept: Vec<String>,
+    /// A hash of the CA of the k3s cluster that the VM is for. While any mark has one, no other cluster is founded.
+    pub k3s: Option<String>,
     /// The datacenter's tag policy refused the stack tag.
     pub untagged: bool,
     /// A never-started twin that lost to another, and may only be removed.
@@ -203,6 +205,7 @@ impl Mark {
             retired: Vec::new(),
             size: None,
             kept: Vec::new(),
+            k3s: None,
             untagged: false,
             spare: false,
             others: BTreeMap::new(),
@@ -325,6 +328,7 @@ impl Mark {
             retired: split(take("retired")).iter().map(|text| Retired::parse(text)).collect::<Option<_>>()?,
             size: take("size").map_or(Some(None), |bytes| bytes.parse().ok().map(Some))?,
             kept: split(take("kept")),
+            k3s: take("k3s"),
             untagged: take("untagged").is_some(),
             spare: take("spare").is_some(),
             others: fields,
@@ -372,6 +376,7 @@ impl fmt::Display for Mark {
             ("retired", list(&self.retired)),
             ("size", self.size.map(|bytes| bytes.to_string())),
             ("kept", list(&self.kept)),
+            ("k3s", self.k3s.clone()),
             ("untagged", self.untagged.then(|| "1".into())),
             ("spare", self.spare.then(|| "1".into())),
         ];

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+# kubectl ARGUMENT...: runs the server's own kubectl.
+kubectl "$@"

@@ -1,0 +1,20 @@
+# shellcheck shell=sh disable=SC2154
+# renew UNIT RESTART DIGEST:PATH...: puts a member's staged files in place.
+#
+# RESTART is `never`, `always`, or `if-changed`: a run that races with this one must not restart k3s a second time.
+unit=$1 restart=$2
+shift 2
+
+take_lock
+[ "$restart" != always ] || : >"$restart_due"
+for file; do
+    path=${file#*:} staged=${file#*:}.pvepipe-${file%%:*}
+    [ "$restart" = never ] || [ ! -e "$staged" ] || cmp -s "$staged" "$path" || : >"$restart_due"
+done
+put_in_place "$@"
+[ "$restart" != never ] && [ -e "$restart_due" ] || exit 0
+
+# Stopped first, so that nobody takes the old process's health for the new one's.
+systemctl stop "$unit"
+systemctl start --no-block "$unit"
+rm -f "$restart_due"

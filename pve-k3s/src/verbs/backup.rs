@@ -1,0 +1,50 @@
+//! `backup`: copies off one archive with all that a restore needs.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use pvepipe_filter::say;
+use pvepipe_record::k3s::Role;
+use pvepipe_record::{Action, Change, Code, Failure, Record};
+
+use super::Run;
+use crate::decide::one_cluster;
+use crate::guest::{BACKUP, text_file};
+use crate::survey::Survey;
+
+/// With `before_a_roll`, there may be no cluster yet, and nodes that have gone their own way are about to be mended.
+pub fn backup(run: &mut Run, folder: &Path, before_a_roll: bool) {
+    if run.dry_run || (before_a_roll && run.records.iter().all(|record| record.status.k3s_mark.is_none())) {
+        return;
+    }
+    let survey = run.survey(|_| false);
+    let speaker = survey.cluster.speaker().filter(|speaker| *speaker < run.records.len()).unwrap_or(0);
+    let is_one_cluster = if before_a_roll { Ok(()) } else { one_cluster::check(survey.cluster.nodes.iter()) };
+    if let Err(failure) = is_one_cluster.and_then(|()| take(&mut run.records[speaker], &survey, folder)) {
+        run.fail(speaker, &failure);
+    }
+    run.report(&survey);
+}
+
+/// The archive has its name only once it is whole, and no name is used twice.
+pub fn take(record: &mut Record, survey: &Survey, folder: &Path) -> Result<(), Failure> {
+    let unwritable = |error: io::Error| {
+        Failure::new(Code::StepFailed, format!("cannot write a backup in {}: {error}", folder.display()))
+            .hint("make room there, or set backup_dir")
+    };
+    let server = survey.speaker()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+    let archive = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(folder).map_err(unwritable)?;
+    let tokens = text_file(&server.tokens(Role::Server)?)?;
+    server.0.pipe(BACKUP, &[], tokens, archive.as_file()).map_err(|failure| failure.context("there is no backup"))?;
+    archive.as_file().sync_all().map_err(unwritable)?;
+    let milliseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    let path = folder.join(format!("{}-{milliseconds}.tar.gz", record.stack()));
+    archive.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
+    say::info("", format_args!("saved a backup as {}", path.display()));
+    record.status.add_change(Change::new(Action::Snapshot, "backup").to(path.display()));
+    Ok(())
+}
