@@ -5,7 +5,7 @@ FLOWS := template site witness qfence k3s k3s-libvirt vms
 VERBS := records plan apply status sync prune output destroy replace restart upgrade role
 SIM := $(or $(CARGO_TARGET_DIR),target)/debug/pve-sim
 
-.PHONY: all build demo shell test test-faults test-histories test-upgrade test-guests test-live bench lint install uninstall dist
+.PHONY: all build demo shell test test-faults test-histories test-upgrade test-guests test-k3s test-live bench lint install uninstall dist
 
 all:
 	packaging/build
@@ -26,7 +26,7 @@ test: build
 
 test-faults:
 	cargo build --release --workspace
-	cargo test --release --workspace --test online -- --ignored --nocapture --test-threads 1 faults:: signals:: two_rolls:: endpoints::
+	cargo test --release --workspace --test online -- --ignored --nocapture --test-threads 1 faults:: signals:: two_rolls:: endpoints:: k3s::
 
 test-histories:
 	cargo build --release --workspace
@@ -37,6 +37,9 @@ test-upgrade:
 
 test-guests:
 	tests/guests/run
+
+test-k3s: build
+	tests/k3s/run
 
 test-live: build
 	tests/live/run

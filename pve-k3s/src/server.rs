@@ -2,19 +2,34 @@
 
 use std::time::Duration;
 
+use pvepipe_proxmox::Backoff;
 use pvepipe_record::k3s::Role;
 use pvepipe_record::{Code, Failure};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::guest::{API, Guest, KUBECTL, TOKENS};
+use crate::guest::{API, Guest, KUBECTL, Step, TOKENS};
 use crate::kubernetes::{Api, List, LonghornVolume, PersistentVolume, Pod};
+
+const ELECTION: Duration = Duration::from_secs(30);
 
 pub struct Server<'a>(pub &'a Guest);
 
 impl Server<'_> {
+    /// Each command that is given to it can be repeated without harm.
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String, Failure> {
-        self.0.run(KUBECTL, &[&["--request-timeout=30s"], arguments].concat())
+        self.despite_an_election(KUBECTL, &[&["--request-timeout=30s"], arguments].concat())
+    }
+
+    /// For some seconds after etcd's leader has been stopped, any call can fail.
+    fn despite_an_election(&self, step: Step, arguments: &[&str]) -> Result<String, Failure> {
+        let pauses = Backoff::retries(ELECTION);
+        loop {
+            match self.0.run(step, arguments) {
+                Err(failure) if failure.message.contains("etcdserver:") && pauses.pause() => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Failure> {
@@ -22,7 +37,7 @@ impl Server<'_> {
     }
 
     pub fn api(&self) -> Result<Api, Failure> {
-        let printed = self.0.run(API, &[])?;
+        let printed = self.despite_an_election(API, &[])?;
         let (nodes, secrets) = printed.split_once('\n').unwrap_or_default();
         let secrets = secrets.lines().filter_map(|line| line.strip_prefix("secret/")).map(str::to_owned).collect();
         Ok(Api { nodes: parse::<List<_>>(nodes)?.items, secrets })
@@ -50,7 +65,7 @@ impl Server<'_> {
     pub fn drain(&self, node_name: &str, limit: Duration) -> Result<(), Failure> {
         let timeout = format!("--timeout={}s", limit.as_secs());
         let arguments = ["drain", node_name, "--ignore-daemonsets", "--delete-emptydir-data", &timeout];
-        let Err(failure) = self.0.run(KUBECTL.with_more_time(limit), &arguments) else { return Ok(()) };
+        let Err(failure) = self.despite_an_election(KUBECTL.with_more_time(limit), &arguments) else { return Ok(()) };
         let pods =
             self.list::<Pod>(&format!("/api/v1/pods?fieldSelector=spec.nodeName={node_name}")).unwrap_or_default();
         let name = |pod: Pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name);

@@ -13,11 +13,12 @@ use crate::decide::health::{self, Gate};
 use crate::decide::one_cluster;
 use crate::files::unit_name;
 use crate::guest::{Guest, LOG, PROBE};
-use crate::host::Host;
+use crate::host::{Host, Service};
 use crate::server::Server;
 
 /// Each is an SSH connection.
 const MOST_AT_ONCE: usize = 32;
+const BLIP: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -105,6 +106,19 @@ impl Survey {
     pub fn kubelet_answers(&self, index: usize) -> bool {
         let kube_node = self.cluster.kube_node(&self.cluster.nodes[index]);
         kube_node.is_some_and(|kube_node| self.speaker().is_ok_and(|server| server.kubelet_answers(kube_node.name())))
+    }
+
+    /// Whether there is anything to drain. Where k3s runs, one unanswered call is not taken for its death.
+    pub fn is_alive(&self, index: usize) -> bool {
+        let node = &self.cluster.nodes[index];
+        let should_be = node.host().is_some_and(|host| host.service == Service::Active) && self.cluster.is_member(node);
+        let pauses = Backoff::retries(self.limits.timeout.min(BLIP));
+        while !self.kubelet_answers(index) {
+            if !should_be || !pauses.pause() {
+                return false;
+            }
+        }
+        true
     }
 
     /// Waits until `problem` finds none with any of these nodes. Gives those that still have one when the time is up.

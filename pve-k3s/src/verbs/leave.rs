@@ -72,7 +72,7 @@ fn check(
     if cost == Cost::NoCluster || cluster.api.is_none() {
         return Ok(cost);
     }
-    let is_alive = survey.kubelet_answers(index);
+    let is_alive = survey.is_alive(index);
     // In a plan, an earlier turn that is yet to be finished may be why a volume lacks a replica.
     let is_resumed = is_plan && cluster.nodes.iter().any(|other| other.is_target && !cluster.is_member(other));
     if is_alive && !is_resumed && cluster.nodes.iter().all(|other| !is_plan || cluster.turn_of(other).is_none()) {
@@ -120,7 +120,7 @@ fn has_remains(survey: &Survey, index: usize) -> bool {
 
 fn take_out(survey: &mut Survey, index: usize, occasion: Occasion) -> Result<(), Failure> {
     // Nothing can be evicted from a dead node, so a drain would only run out of time.
-    if occasion != Occasion::Sync && survey.kubelet_answers(index) {
+    if occasion != Occasion::Sync && survey.is_alive(index) {
         survey.take_turn(index, occasion, true)?;
     }
     if occasion.removes() { remove(survey, index) } else { Ok(()) }
@@ -135,9 +135,9 @@ fn remove(survey: &mut Survey, index: usize) -> Result<(), Failure> {
         survey.guest(index)?.run(STOP, &[])?;
     }
     let watched = Vec::from_iter(node.host().map(|_| index));
-    let still_runs = |survey: &Survey, _| match survey.speaker() {
-        Ok(_) => survey.kubelet_answers(index).then(|| format!("the kubelet of {name} still answers")),
-        Err(failure) => Some(failure.message),
+    let still_runs = |survey: &Survey, _| match survey.cluster.api {
+        Some(_) => survey.kubelet_answers(index).then(|| format!("the kubelet of {name} still answers")),
+        None => Some("no server has quorum".into()),
     };
     if let Some((_, problem)) = survey.wait(&watched, still_runs).pop() {
         return Err(Failure::new(Code::K3sFailed, problem).hint("nothing was deleted: stop k3s there, then run again"));

@@ -108,7 +108,7 @@ fn take_turn(records: &mut [Record], survey: &mut Survey, index: usize, hooks: &
     changes.extend(due.dropped.iter().map(|path| format!(":{path}")));
     if restart != "never" {
         hooks::run("before", hooks.before.as_deref(), &records[index])?;
-        let drains = due.drains(version) && survey.kubelet_answers(index);
+        let drains = due.drains(version) && survey.is_alive(index);
         survey.take_turn(index, Occasion::Upgrade, drains)?;
     }
     let arguments = [unit.as_str(), restart].into_iter().chain(changes.iter().map(String::as_str));

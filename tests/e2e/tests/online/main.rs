@@ -26,6 +26,7 @@ mod identity;
 mod image_identity;
 mod images;
 mod in_place;
+mod k3s;
 mod manual;
 mod one_pipeline;
 mod outlook;
