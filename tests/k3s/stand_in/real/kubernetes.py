@@ -119,4 +119,5 @@ def start_kubelet(node: Node, children: Children, port: int) -> None:
     roles = {f"node-role.kubernetes.io/{role}": "true" for role in ("control-plane", "etcd") if server}
     patch = {"metadata": {"annotations": node.annotations(), "labels": node.labels() | roles}}
     client = tls.client(read(tls.CA), tls.ADMIN if server else tls.KUBELET)
-    children.wait("the Node", lambda: tls.call(client, f"127.0.0.1:{port}", "PATCH", f"/api/v1/nodes/{node.name}", patch))
+    path = f"/api/v1/nodes/{node.name}"
+    children.wait("the Node", lambda: tls.call(client, f"127.0.0.1:{port}", "PATCH", path, patch))
