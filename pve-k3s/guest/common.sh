@@ -8,6 +8,7 @@ trap '' HUP PIPE
 k3s=/usr/local/bin/k3s
 data=/var/lib/rancher/k3s
 drop_ins=/etc/rancher/k3s/config.yaml.d
+settings=$drop_ins/50-pvepipe.yaml
 tokens=$drop_ins/51-pvepipe-tokens.yaml
 entry=$drop_ins/52-pvepipe-entry.yaml
 # It says that k3s's files have changed since it started. Our unit removes it, and so does a reboot.

@@ -26,6 +26,7 @@ tell_if_there config /etc/rancher/k3s/config.yaml
 tell_if_there tokens "$tokens"
 tell_if_there restart-due "$restart_due"
 [ ! -e "$data/server/db/etcd/name" ] || tell member "$(cat "$data/server/db/etcd/name")"
+[ ! -e "$settings" ] || tell node-name "$(sed -n 's/^node-name: "\(.*\)"$/\1/p' "$settings")"
 [ ! -e "$entry" ] || tell entry "$(cat "$entry")"
 
 if [ -e "$k3s" ]; then
@@ -44,7 +45,7 @@ for unit in k3s k3s-agent; do
 done
 
 set --
-for file in "$drop_ins"/50-pvepipe.yaml /etc/rancher/k3s/registries.yaml /etc/systemd/system/k3s*.service \
+for file in "$settings" /etc/rancher/k3s/registries.yaml /etc/systemd/system/k3s*.service \
     "$data"/server/manifests/pvepipe*.yaml "$data"/server/manifests/pvepipe*.yml "$data"/server/manifests/pvepipe*.json; do
     [ ! -e "$file" ] || set -- "$@" "$file"
 done

@@ -11,6 +11,8 @@ pub const API_PORT: u16 = 6443;
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub hostname: String,
+    /// The one in our config.
+    pub node_name: Option<String>,
     /// As `uname -m` has it.
     pub machine: String,
     pub is_booting: bool,
@@ -132,6 +134,7 @@ impl Host {
         let file = |line: &str| line.split_once("  ").map(|(digest, path)| (path.to_owned(), digest.to_owned()));
         has("probed").then(|| Self {
             hostname: value("hostname").unwrap_or_default().into(),
+            node_name: value("node-name").map(str::to_owned),
             machine: value("machine").unwrap_or_default().into(),
             is_booting: has("booting"),
             has_etcd_disk: has("etcd-disk"),

@@ -100,9 +100,12 @@ enum Verb {
     Backup {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        /// It is no error that there is no cluster yet, or that a node has one of its own
+        /// It is no error that there is no cluster yet
         #[arg(long)]
-        before_a_roll: bool,
+        before_a_replace: bool,
+        /// A node that is about to be replaced, and so is asked only if no other can be; may be repeated
+        #[arg(long = "target", value_name = "NAME", requires = "before_a_replace")]
+        targets: Vec<String>,
     },
     /// Print a kubeconfig instead of the records
     Kubeconfig,
@@ -157,7 +160,9 @@ fn perform(verb: &Verb, run: &mut Run) {
         }
         Verb::Leave { occasion, as_planned } => verbs::leave::leave(run, *occasion, *as_planned),
         Verb::Rejoin { occasion } => verbs::leave::rejoin(run, *occasion),
-        Verb::Backup { folder, before_a_roll } => verbs::backup::backup(run, folder, *before_a_roll),
+        Verb::Backup { folder, before_a_replace, targets } => {
+            verbs::backup::backup(run, folder, before_a_replace.then_some(targets));
+        }
         Verb::Kubeconfig => print_kubeconfig(run),
     }
 }

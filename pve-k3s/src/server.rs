@@ -74,8 +74,7 @@ impl Server<'_> {
             return Err(failure);
         }
         let message = format!("{node_name} could not be drained of {}\n{failure}", left.join(", "));
-        let hint =
-            "nothing was deleted: see to those pods' disruption budgets, or delete them yourself, then run again";
+        let hint = "the node is in service again: see to those pods' disruption budgets, or delete them yourself, then run again";
         Err(Failure::new(Code::K3sFailed, message).hint(hint))
     }
 

@@ -1,5 +1,6 @@
 //! Probes the nodes, and keeps what is known of them up to date.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pvepipe_filter::say;
@@ -19,6 +20,7 @@ use crate::server::Server;
 /// Each is an SSH connection.
 const MOST_AT_ONCE: usize = 32;
 const BLIP: Duration = Duration::from_secs(15);
+const SECOND_TRY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -33,6 +35,8 @@ pub struct Survey {
     pub limits: Limits,
     /// `None` for a node that is not to be asked.
     guests: Vec<Option<Guest>>,
+    /// The nodes that have answered in this run. To ask one of the others again would only cost the wait for ssh.
+    heard: BTreeSet<usize>,
 }
 
 impl Survey {
@@ -40,7 +44,7 @@ impl Survey {
         let is_new = |peer: &&Record| records.iter().all(|record| record.full_name() != peer.full_name());
         let all = Vec::from_iter(records.iter().chain(peers.iter().filter(is_new)));
         let user = all.iter().find_map(|record| record.cloud_init.as_ref()?.user.as_deref());
-        let mut survey = Self { cluster: Cluster::default(), limits, guests: Vec::new() };
+        let mut survey = Self { cluster: Cluster::default(), limits, guests: Vec::new(), heard: BTreeSet::new() };
         for (index, record) in all.iter().enumerate() {
             let (state, guest) = match state_by_record(record) {
                 Some(state) => (state, None),
@@ -50,8 +54,23 @@ impl Survey {
             survey.guests.push(guest);
         }
         survey.refresh(&Vec::from_iter(0..all.len()));
+        survey.sit_out_an_election();
         survey.find_the_unnamed(&all, user);
         survey
+    }
+
+    /// For some seconds after etcd's leader has died, a cluster looks as if it had lost quorum.
+    fn sit_out_an_election(&mut self) {
+        let is_active = |server: &&Node| server.host().is_some_and(|host| host.service == Service::Active);
+        let could_elect = self.cluster.servers().filter(is_active).count() > self.cluster.servers().count() / 2;
+        let pauses = Backoff::retries(self.limits.timeout.min(BLIP));
+        while could_elect && self.cluster.api.is_none() && pauses.pause() {
+            self.refresh_with_servers(&[]);
+        }
+    }
+
+    pub fn has_answered(&self, index: usize) -> bool {
+        self.heard.contains(&index)
     }
 
     /// A VM that the variables no longer name has no address and no role in its record, but the cluster knows both.
@@ -78,18 +97,27 @@ impl Survey {
     pub fn refresh(&mut self, indexes: &[usize]) {
         let probe = |index: usize| Some((index, probe(self.guests[index].as_ref()?, &self.cluster.nodes[index])));
         for (index, state) in parallel_map(indexes.iter().copied(), self.jobs(), probe).into_iter().flatten() {
+            self.heard.extend(matches!(state, State::Probed(_)).then_some(index));
             self.cluster.nodes[index].state = state;
         }
         self.cluster.api = self.speaker().and_then(|server| server.api()).inspect_err(|it| say::trace(it)).ok();
     }
 
-    /// Probes these nodes again, and the servers too. One that was silent would only cost the wait for ssh again.
+    /// Probes these nodes again, and the servers too.
     pub fn refresh_with_servers(&mut self, indexes: &[usize]) {
         let is_asked = |index: &usize| {
-            let node = &self.cluster.nodes[*index];
-            indexes.contains(index) || (node.is_server() && node.host().is_some())
+            indexes.contains(index) || (self.cluster.nodes[*index].is_server() && self.has_answered(*index))
         };
         self.refresh(&Vec::from_iter((0..self.guests.len()).filter(is_asked)));
+    }
+
+    /// Probes these nodes again, and the speaker. The other servers are asked only once that has lost its quorum.
+    fn refresh_with_speaker(&mut self, indexes: &[usize]) {
+        let speaker = self.cluster.speaker();
+        self.refresh(&Vec::from_iter(indexes.iter().copied().chain(speaker.filter(|it| !indexes.contains(it)))));
+        if self.cluster.speaker() != speaker || self.cluster.api.is_none() {
+            self.refresh_with_servers(&[]);
+        }
     }
 
     pub fn guest(&self, index: usize) -> Result<&Guest, Failure> {
@@ -108,13 +136,17 @@ impl Survey {
         kube_node.is_some_and(|kube_node| self.speaker().is_ok_and(|server| server.kubelet_answers(kube_node.name())))
     }
 
-    /// Whether there is anything to drain. Where k3s runs, one unanswered call is not taken for its death.
+    /// Whether there is anything to drain. Where k3s may run, one unanswered call is not taken for its death.
     pub fn is_alive(&self, index: usize) -> bool {
         let node = &self.cluster.nodes[index];
-        let should_be = node.host().is_some_and(|host| host.service == Service::Active) && self.cluster.is_member(node);
-        let pauses = Backoff::retries(self.limits.timeout.min(BLIP));
+        let patience = match &node.state {
+            State::Probed(host) if host.service == Service::Active && self.cluster.is_member(node) => BLIP,
+            State::Unknown(_) if self.cluster.kube_node(node).is_some() => SECOND_TRY,
+            _ => Duration::ZERO,
+        };
+        let pauses = Backoff::retries(self.limits.timeout.min(patience));
         while !self.kubelet_answers(index) {
-            if !should_be || !pauses.pause() {
+            if !pauses.pause() {
                 return false;
             }
         }
@@ -129,7 +161,7 @@ impl Survey {
     ) -> Vec<(usize, String)> {
         let (pauses, mut pending) = (Backoff::retries(self.limits.timeout), nodes.to_vec());
         loop {
-            self.refresh_with_servers(&pending);
+            self.refresh_with_speaker(&pending);
             let ask = |index: usize| Some((index, problem(self, index)?));
             let problems = Vec::from_iter(parallel_map(pending, self.jobs(), ask).into_iter().flatten());
             if problems.is_empty() || !pauses.pause() {
@@ -210,6 +242,9 @@ fn probe(guest: &Guest, node: &Node) -> State {
         // Two mistyped ssh_endpoints would otherwise give each node the other's config.
         host if host.is_blank() && first_label(&host.hostname) != first_label(&node.node_name) => {
             State::Unknown(format!("the machine at its address is called {}", host.hostname))
+        }
+        host if host.node_name.as_ref().is_some_and(|name| *name != node.node_name) => {
+            State::Unknown(format!("the machine at its address is the node {}", host.node_name.unwrap_or_default()))
         }
         host => State::Probed(Box::new(host)),
     }

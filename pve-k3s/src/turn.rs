@@ -8,6 +8,9 @@ use crate::decide::leave::{self, Occasion};
 use crate::kubernetes::{CORDONED, TURN};
 use crate::survey::Survey;
 
+const MEND_THE_VOLUME: &str =
+    "let Longhorn rebuild it; where it cannot, lower its number of replicas, or delete the volume; then run again";
+
 impl Survey {
     fn registered_name(&self, index: usize) -> String {
         self.cluster.registered_name(&self.cluster.nodes[index]).into()
@@ -22,7 +25,7 @@ impl Survey {
             return Ok(());
         }
         let message = format!("{} stays up, as Longhorn lacks a replica of {}", node.name, degraded.join(", "));
-        Err(Failure::new(Code::Unhealthy, message).hint("let Longhorn rebuild it, then run again"))
+        Err(Failure::new(Code::Unhealthy, message).hint(MEND_THE_VOLUME))
     }
 
     /// Notes the turn before it looks at the other servers again, so of two rolls at least one sees the other.
@@ -83,7 +86,7 @@ impl Survey {
         let Some((_, problem)) = lacking(self, index).and_then(|_| self.wait(&[index], lacking).pop()) else {
             return Ok(());
         };
-        Err(Failure::new(Code::Unhealthy, problem).hint("let Longhorn rebuild it, then run again"))
+        Err(Failure::new(Code::Unhealthy, problem).hint(MEND_THE_VOLUME))
     }
 
     pub fn end_turn(&self, index: usize) -> Result<(), Failure> {

@@ -36,8 +36,8 @@ impl Rollout<'_> {
         let service = self.hooks.service(self.kind, records);
         if step < RollStep::Down {
             self.drain(records, index, mark, &service)?;
-        } else if starts_over {
-            // The attempt that halted may have got it back into its cluster.
+        } else if starts_over || (step == RollStep::Down && vm.is_running() && self.kind == RollKind::Restart) {
+            // The attempt that halted may have got it back into its cluster, and the others may have fallen sick since.
             blame(index, service.leave(&mut records[index]))?;
         }
         let record = &mut records[index];

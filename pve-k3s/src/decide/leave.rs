@@ -61,9 +61,10 @@ pub fn check(cluster: &Cluster, node: &Node, occasion: Occasion, others_in_turn:
     one_cluster::require_marked(cluster)?;
     // To remove a node that has gone its own way is the remedy for that.
     one_cluster::check(cluster.nodes.iter().filter(|other| !(other.is_target && occasion.removes())))?;
-    let is_surely_down = node.is_server() && !matches!(node.state, State::Unknown(_)) && node.members().is_none();
     if cluster.api.is_none() {
-        let is_harmless = is_surely_down && !occasion.removes();
+        // One that is running may be what gives a silent server its quorum.
+        let all_answer = cluster.servers().all(|server| !matches!(server.state, State::Unknown(_)));
+        let is_harmless = node.is_server() && !occasion.removes() && (all_answer || is_stopped(node));
         return if is_harmless { Ok(Cost::None) } else { Err(one_cluster::no_quorum(cluster)) };
     }
     if occasion == Occasion::Replace {
@@ -71,27 +72,50 @@ pub fn check(cluster: &Cluster, node: &Node, occasion: Occasion, others_in_turn:
     }
     let is_excused = |other: &Node| other.is_target && (others_in_turn || occasion.is_final());
     let others = Vec::from_iter(cluster.servers().filter(|other| other.name != node.name));
-    if let Some((other, verb)) =
-        others.iter().filter(|it| !is_excused(it)).find_map(|it| Some((it, cluster.turn_of(it)?)))
-    {
-        let hint = format!("wait for it; if it has halted, finish it with {verb} -target {}", other.name);
-        return Err(Failure::new(Code::Conflict, format!("a {verb} is at work on {}", other.name)).hint(hint));
+    let staying = Vec::from_iter(others.iter().copied().filter(|other| !is_excused(other)));
+    if !node.is_server() {
+        return require_no_turn(cluster, &staying).map(|()| Cost::None);
     }
-    let is_voter = cluster.member_for(node).is_some_and(|member| !member.is_learner);
-    let is_down = is_surely_down || (node.members().is_some() && !cluster.is_voting(node));
-    if !node.is_server() || !is_voter || is_down {
-        return Ok(Cost::None);
-    }
-    // One that is silent may be dead, and then must be replaceable even though another is sick too.
+    // One that is sick takes less from the others, and must be mendable even though another is sick too.
     if cluster.is_voting(node) {
+        require_no_turn(cluster, &staying)?;
         let exists = |other: &&&Node| !matches!(other.state, State::Missing) || cluster.member_for(other).is_some();
-        others
-            .iter()
-            .filter(|other| !is_excused(other))
-            .filter(exists)
-            .try_for_each(|it| require_healthy(cluster, it, node))?;
+        staying.iter().filter(exists).try_for_each(|other| require_healthy(cluster, other, node))?;
     }
-    check_quorum(cluster, node, occasion, &others, &is_excused)
+    if occasion == Occasion::Replace {
+        staying.iter().try_for_each(|other| require_no_dead_member(cluster, other, node))?;
+    }
+    if may_vote(cluster, node) { check_quorum(cluster, node, occasion, &others, &is_excused) } else { Ok(Cost::None) }
+}
+
+fn require_no_turn(cluster: &Cluster, servers: &[&Node]) -> Result<(), Failure> {
+    let Some((server, verb)) = servers.iter().find_map(|it| Some((it, cluster.turn_of(it)?))) else { return Ok(()) };
+    let hint = format!("wait for it; if it has halted, finish it with {verb} -target {}", server.name);
+    Err(Failure::new(Code::Conflict, format!("{} has its turn in the {verb}", server.name)).hint(hint))
+}
+
+fn is_stopped(node: &Node) -> bool {
+    match &node.state {
+        State::Missing | State::Off => true,
+        State::Unknown(_) => false,
+        State::Probed(host) => !host.is_running(),
+    }
+}
+
+/// A server whose API is sick may still vote in etcd, and so may one that SSH does not reach.
+fn may_vote(cluster: &Cluster, node: &Node) -> bool {
+    let has_a_voter = cluster.member_for(node).is_some_and(|member| !member.is_learner);
+    has_a_voter && !is_stopped(node) && (node.host().is_none() || cluster.is_member(node))
+}
+
+/// etcd would not take the rebuilt server back.
+fn require_no_dead_member(cluster: &Cluster, other: &Node, node: &Node) -> Result<(), Failure> {
+    if cluster.member_for(other).is_none() || cluster.is_voting(other) {
+        return Ok(());
+    }
+    let message = format!("{} could not join again while {} is down", node.name, other.name);
+    let hint = format!("mend that one; or remove it with destroy -target {}, and apply afterwards", other.name);
+    Err(Failure::new(Code::Unhealthy, message).hint(hint))
 }
 
 fn require_healthy(cluster: &Cluster, other: &Node, node: &Node) -> Result<(), Failure> {

@@ -59,7 +59,9 @@ pub fn no_quorum(cluster: &Cluster) -> Failure {
         };
         format!("\n{}: {reason}", server.name)
     };
-    let states: String = cluster.servers().map(state).collect();
+    let strays = cluster.nodes.iter().filter(|node| node.k3s.is_none() && node.mark.is_some());
+    let strays = strays.map(|stray| format!("\n{} is marked as the cluster's, and no record names it", stray.name));
+    let states: String = cluster.servers().map(state).chain(strays).collect();
     Failure::new(Code::K3sNoQuorum, format!("no server has quorum, and a second cluster is never founded{states}"))
 }
 

@@ -204,7 +204,12 @@ fn a_server_is_stopped_only_where_quorum_survives_it() {
     assert_eq!(cost(healthy(3).silent(3), &[0], Occasion::Replace), Ok(Cost::None));
     assert_eq!(cost(healthy(3).silent(1), &[0], Occasion::Restart), Err(Code::Unhealthy));
     assert_eq!(cost(healthy(3).silent(1), &[1], Occasion::Replace), Ok(Cost::None));
-    assert_eq!(cost(healthy(5).silent(1).silent(2), &[1], Occasion::Replace), Ok(Cost::None));
+    assert_eq!(cost(healthy(5).silent(1).silent(2), &[1], Occasion::Replace), Err(Code::Unhealthy));
+    assert_eq!(cost(healthy(5).silent(1).silent(2), &[1], Occasion::Destroy), Ok(Cost::None));
+    // Its API has failed one call, and its etcd is what gives the third server quorum.
+    let flaky = || healthy(3).with_host(0, |host| host.members = None);
+    assert_eq!(cost(flaky(), &[0], Occasion::Restart), Ok(Cost::None));
+    assert_eq!(cost(flaky().with_state(1, State::Off), &[0], Occasion::Restart), Err(Code::K3sNoQuorum));
     // Both may be up, with only their SSH down. Or one of them may be what keeps quorum.
     assert_eq!(cost(healthy(3).silent(1).silent(2), &[1], Occasion::Restart), Err(Code::K3sNoQuorum));
     assert_eq!(cost(healthy(3).without_quorum().silent(1), &[1], Occasion::Restart), Err(Code::K3sNoQuorum));

@@ -3,9 +3,30 @@
 use pvepipe_record::Failure;
 use pvepipe_record::k3s::{K3s, Version};
 
+use super::health::{self, Gate};
 use super::{agreement, apply, refusal, skew};
 use crate::cluster::{Cluster, Node};
 use crate::files::{self, File, Reload};
+use crate::host::{Host, Service};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restart {
+    Never,
+    /// The guest looks for itself, so that a run which races with this one does not restart k3s a second time.
+    IfChanged,
+    Always,
+}
+
+impl Restart {
+    /// As guest/renew.sh takes it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Never => "never",
+            Self::IfChanged => "if-changed",
+            Self::Always => "always",
+        }
+    }
+}
 
 /// What a member lacks.
 #[derive(Debug, Default)]
@@ -49,6 +70,18 @@ impl Due {
         self.from.is_some() || self.is_restart_due || self.files.iter().any(|file| file.reload != Reload::Itself)
     }
 
+    pub fn restart(&self, host: &Host, to: Version) -> Restart {
+        let runs_the_old_program = self.from.is_some() && host.installed == Some(to) && host.service == Service::Active;
+        let is_left_stopped = !host.is_running() && (self.restarts() || self.is_unfinished);
+        if runs_the_old_program || is_left_stopped {
+            Restart::Always
+        } else if self.restarts() {
+            Restart::IfChanged
+        } else {
+            Restart::Never
+        }
+    }
+
     /// Pods outlive a restart of k3s, but a kubelet must not change its minor version under them.
     pub fn drains(&self, to: Version) -> bool {
         self.from.is_some_and(|from| from.minor != to.minor)
@@ -63,9 +96,12 @@ impl Due {
     }
 }
 
-/// One that was begun comes first. Then the servers, with the primary last, and then the agents.
-pub fn order(node: &Node, due: &Due) -> impl Ord + use<> {
-    (!(due.is_unfinished || due.is_restart_due), node.role, node.is_primary, node.name.clone())
+/// The servers go first, with the primary last. One that was begun is finished before the others, and an agent that is
+/// sick comes after them, so that it holds none up.
+pub fn order(cluster: &Cluster, node: &Node, due: &Due) -> impl Ord + use<> {
+    let is_begun = due.is_unfinished || due.is_restart_due;
+    let is_a_sick_agent = !node.is_server() && health::problem(cluster, node, Gate::Ready).is_some();
+    (node.role, !is_begun, is_a_sick_agent, node.is_primary, node.name.clone())
 }
 
 pub fn check(cluster: &Cluster, node: &Node, k3s: &K3s, due: &Due) -> Result<(), Failure> {

@@ -103,9 +103,10 @@ pub fn join(run: &mut Run, survey: &mut Survey, adopt: bool) -> Result<(), Failu
                 return Ok(());
             }
         }
-        if left.iter().any(|index| !survey.cluster.nodes[*index].is_server()) {
-            survey
-                .refresh(&Vec::from_iter(left.iter().copied().filter(|it| survey.cluster.nodes[*it].host().is_some())));
+        // What the others were seen to be is old by now, and another run may have joined them.
+        let stale = Vec::from_iter(left.iter().copied().filter(|index| survey.has_answered(*index)));
+        if !stale.is_empty() {
+            survey.refresh(&stale);
         }
     }
 }

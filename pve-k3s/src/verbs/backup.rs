@@ -15,14 +15,16 @@ use crate::decide::one_cluster;
 use crate::guest::{BACKUP, text_file};
 use crate::survey::Survey;
 
-/// With `before_a_roll`, there may be no cluster yet, and nodes that have gone their own way are about to be mended.
-pub fn backup(run: &mut Run, folder: &Path, before_a_roll: bool) {
-    if run.dry_run || (before_a_roll && run.records.iter().all(|record| record.status.k3s_mark.is_none())) {
+/// `replaced` is given before a replace, with its targets. There may then be no cluster yet, and a target may have gone
+/// its own way, so another server is asked where there is one.
+pub fn backup(run: &mut Run, folder: &Path, replaced: Option<&[String]>) {
+    if run.dry_run || (replaced.is_some() && run.records.iter().all(|record| record.status.k3s_mark.is_none())) {
         return;
     }
-    let survey = run.survey(|_| false);
+    let survey = run.survey(|record| record.is_among(replaced.unwrap_or_default()));
+    let nodes = &survey.cluster.nodes;
     let speaker = survey.cluster.speaker().filter(|speaker| *speaker < run.records.len()).unwrap_or(0);
-    let is_one_cluster = if before_a_roll { Ok(()) } else { one_cluster::check(survey.cluster.nodes.iter()) };
+    let is_one_cluster = one_cluster::check(nodes.iter().filter(|node| !node.is_target || nodes[speaker].is_target));
     if let Err(failure) = is_one_cluster.and_then(|()| take(&mut run.records[speaker], &survey, folder)) {
         run.fail(speaker, &failure);
     }

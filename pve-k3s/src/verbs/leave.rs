@@ -12,6 +12,8 @@ use crate::kubernetes::password_secret;
 use crate::survey::Survey;
 use crate::{files, install};
 
+const MEMBER_WITHOUT_A_NODE: &str = "follow \"A member without a Node\" in the manual's k3s.md";
+
 /// With `as_planned`, it takes only the records in which a roll's plan has put a turn.
 pub fn leave(run: &mut Run, occasion: Occasion, as_planned: bool) {
     let is_target = |record: &Record| {
@@ -33,7 +35,8 @@ pub fn leave(run: &mut Run, occasion: Occasion, as_planned: bool) {
     let mut order = targets(&survey);
     // The dead go first, since the cluster is no weaker without them. Servers go last.
     order.sort_by_key(|index| {
-        (survey.cluster.is_member(&survey.cluster.nodes[*index]), survey.cluster.nodes[*index].is_server())
+        let node = &survey.cluster.nodes[*index];
+        (survey.cluster.is_member(node), node.is_server(), &node.name)
     });
     let checked = order.iter().map(|index| check(&mut run.records[*index], &survey, *index, occasion, as_planned));
     let checked = Vec::from_iter(checked);
@@ -85,6 +88,10 @@ fn check(
         let message = format!("k3s runs on {}, and would join again unless it is stopped first: {reason}", node.name);
         return Err(Failure::new(Code::Unreachable, message).hint("mend its SSH, or stop the VM, then run again"));
     }
+    if cluster.is_voting(node) && cluster.kube_node(node).is_none() {
+        let message = format!("{} votes in etcd and has no Node, so k3s cannot remove its member", node.name);
+        return Err(Failure::new(Code::K3sRefused, message).hint(MEMBER_WITHOUT_A_NODE));
+    }
     if let (Occasion::Replace, Some(k3s), false) = (occasion, &node.k3s, record.status.dry_run) {
         // A download that fails must do so while the node is still a member.
         let machine = cluster.nodes.iter().find_map(|any| any.host()).map(|host| host.machine.as_str());
@@ -94,11 +101,8 @@ fn check(
     let volumes = survey.speaker()?.persistent_volumes()?;
     let local = volumes.iter().filter(|volume| volume.is_local_to(cluster.registered_name(node)));
     let mut losses = Vec::from_iter(local.map(|volume| volume.describe()));
-    if node.host().is_some_and(|host| host.has_sqlite || host.has_etcd)
-        && !cluster.is_member(node)
-        && node.members().is_some()
-        || cluster.membership(node) == Membership::Foreign
-    {
+    let has_gone_its_own_way = node.members().is_some() && !cluster.is_member(node);
+    if has_gone_its_own_way || cluster.membership(node) == Membership::Foreign {
         losses.push("a k3s that is not this cluster's".into());
     }
     record.status.add_changes(losses.iter().map(|loss| Change::new(Action::Remove, "k3s").from(loss)));
@@ -120,27 +124,29 @@ fn has_remains(survey: &Survey, index: usize) -> bool {
 
 fn take_out(survey: &mut Survey, index: usize, occasion: Occasion) -> Result<(), Failure> {
     // Nothing can be evicted from a dead node, so a drain would only run out of time.
-    if occasion != Occasion::Sync && survey.is_alive(index) {
+    let is_alive = occasion != Occasion::Sync && survey.is_alive(index);
+    if is_alive {
         survey.take_turn(index, occasion, true)?;
     }
-    if occasion.removes() { remove(survey, index) } else { Ok(()) }
+    if occasion.removes() { remove(survey, index, is_alive) } else { Ok(()) }
 }
 
 /// k3s removes the etcd member and the node password when the Node is deleted, in its own time.
-fn remove(survey: &mut Survey, index: usize) -> Result<(), Failure> {
+fn remove(survey: &mut Survey, index: usize, is_alive: bool) -> Result<(), Failure> {
     let node = survey.cluster.nodes[index].clone();
     let name = survey.cluster.registered_name(&node).to_owned();
-    if node.host().is_some_and(|host| host.unit.is_some()) {
+    if is_alive || survey.has_answered(index) {
         say::info(&node.name, "stopping k3s");
         survey.guest(index)?.run(STOP, &[])?;
     }
-    let watched = Vec::from_iter(node.host().map(|_| index));
+    // A node that is dead is not probed again, but its kubelet is still asked.
+    let watched = [survey.cluster.speaker().filter(|_| !survey.has_answered(index)).unwrap_or(index)];
     let still_runs = |survey: &Survey, _| match survey.cluster.api {
         Some(_) => survey.kubelet_answers(index).then(|| format!("the kubelet of {name} still answers")),
         None => Some("no server has quorum".into()),
     };
     if let Some((_, problem)) = survey.wait(&watched, still_runs).pop() {
-        return Err(Failure::new(Code::K3sFailed, problem).hint("nothing was deleted: stop k3s there, then run again"));
+        return Err(Failure::new(Code::K3sFailed, problem).hint("its Node was not deleted: mend that, then run again"));
     }
     if !has_remains(survey, index) {
         return Ok(());
@@ -168,8 +174,7 @@ fn await_removal(survey: &mut Survey, index: usize, secret: &str) -> Result<(), 
     let speaker = survey.cluster.speaker().unwrap_or(index);
     let Some((_, problem)) = survey.wait(&[speaker], remains).pop() else { return Ok(()) };
     let message = format!("{} has not left the cluster: {problem}", survey.cluster.nodes[index].name);
-    let hint =
-        "run again; k3s has no command for a member whose Node is gone, so remove that with etcdctl member remove";
+    let hint = format!("run again; if only its member stays, {MEMBER_WITHOUT_A_NODE}");
     Err(Failure::new(Code::K3sFailed, message).hint(hint))
 }
 

@@ -11,7 +11,7 @@ use super::leave::outage_note;
 use super::{Run, backup, targets};
 use crate::decide::leave::{self, Cost, Occasion};
 use crate::decide::one_cluster;
-use crate::decide::upgrade::{self, Due};
+use crate::decide::upgrade::{self, Due, Restart};
 use crate::files;
 use crate::guest::RENEW;
 use crate::install::{self, parts};
@@ -61,7 +61,7 @@ fn set_course(run: &mut Run, survey: &Survey) -> Blamed<Vec<(usize, Due)>> {
             run.records[index].status.add_note(Note::new("k3s", format!("is left out of the upgrade: {reason}")));
         }
     }
-    course.sort_by_key(|(index, due)| upgrade::order(&cluster.nodes[*index], due));
+    course.sort_by_key(|(index, due)| upgrade::order(cluster, &cluster.nodes[*index], due));
     for (index, due) in &course {
         announce(&mut run.records[*index], survey, *index, due).map_err(|failure| (*index, failure))?;
     }
@@ -90,15 +90,8 @@ fn take_turn(records: &mut [Record], survey: &mut Survey, index: usize, hooks: &
     let (node, host, k3s) = parts(survey, index)?;
     let (version, unit) = (k3s.version, host.unit.clone().unwrap_or_default());
     say::info(&node.name, format_args!("has its turn in the upgrade: {}", due.describe(version)));
-    // Somebody else may have put the program there, and left the old one running.
-    let is_stale = due.from.is_some() && host.installed == Some(version) && !due.is_unfinished;
-    let restart = match due.restarts() {
-        true if is_stale || !host.is_running() => "always",
-        true => "if-changed",
-        false if due.is_unfinished && !host.is_running() => "always",
-        false => "never",
-    };
-    if restart != "never" {
+    let restart = due.restart(host, version);
+    if restart != Restart::Never {
         upgrade::check(&survey.cluster, node, k3s, &due)?;
         leave::check(&survey.cluster, node, Occasion::Upgrade, false)?;
         survey.require_whole_volumes(index)?;
@@ -106,15 +99,15 @@ fn take_turn(records: &mut [Record], survey: &mut Survey, index: usize, hooks: &
     }
     let mut changes = install::stage(survey, index, &due.files)?;
     changes.extend(due.dropped.iter().map(|path| format!(":{path}")));
-    if restart != "never" {
+    if restart != Restart::Never {
         hooks::run("before", hooks.before.as_deref(), &records[index])?;
         let drains = due.drains(version) && survey.is_alive(index);
         survey.take_turn(index, Occasion::Upgrade, drains)?;
     }
-    let arguments = [unit.as_str(), restart].into_iter().chain(changes.iter().map(String::as_str));
+    let arguments = [unit.as_str(), restart.word()].into_iter().chain(changes.iter().map(String::as_str));
     survey.guest(index)?.run(RENEW, &Vec::from_iter(arguments))?;
     records[index].status.add_change(Change::new(Action::Upgrade, "k3s").to(due.describe(version)));
-    if restart == "never" && !due.is_unfinished {
+    if restart == Restart::Never && !due.is_unfinished {
         return Ok(());
     }
     survey.pass_gate(index)?;

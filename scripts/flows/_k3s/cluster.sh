@@ -7,13 +7,13 @@ installs_k3s() {
 
 around_plan() {
   installs_k3s || { "$@"; return; }
-  find_peers
+  find_peers && add_marked_strays
   "$@" | make_cluster
 }
 
 around_apply() {
   installs_k3s || { "$@"; return; }
-  find_peers
+  find_peers && add_marked_strays
   if [[ -n $wait ]]; then
     "$@" | make_cluster
   else
@@ -36,7 +36,7 @@ around_status() {
 
 around_replace() {
   if installs_k3s && [[ -z $dry_run ]]; then
-    survey_vms | k3s_stage backup --before-a-roll -- "$(backup_folder)" | roll_members "$@"
+    survey_vms | k3s_stage backup --before-a-replace "${target_flags[@]}" -- "$(backup_folder)" | roll_members "$@"
   else
     roll_members "$@"
   fi
@@ -122,6 +122,14 @@ find_peers() {
   peers=$(save_dir='' verbosity=(-q) && records </dev/null | survey_vms)
   # A VM that cannot be read has its error in its record. With no records at all, the others would count as absent.
   [[ -n $peers ]] || exit 1
+}
+
+# After a slip in the nodes' names, all records are new, and only the old VMs' marks say that there is a cluster.
+add_marked_strays() {
+  local strays
+  defined add_strays || return 0
+  strays=$(save_dir='' verbosity=(-q) && records </dev/null | add_strays | jq -c 'select(.status.stray == "vm" and .status.k3s_mark)')
+  peers=$(emit "$peers" && emit "$strays")
 }
 
 # k3s_stage VERB ARGUMENT...

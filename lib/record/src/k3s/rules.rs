@@ -49,11 +49,27 @@ pub fn problems(record: &Record, k3s: &K3s) -> Vec<String> {
     k3s.checksum.iter().for_each(|checksum| check(".checksum".into(), url::check_no_login(checksum)));
     k3s.api_endpoint.iter().for_each(|endpoint| check(".api_endpoint".into(), names::ssh_endpoint(endpoint).map(drop)));
     k3s.config.keys().for_each(|key| check(format!(".config[{key:?}]"), check_key(key)));
+    for (key, setting) in &k3s.config {
+        setting.values().iter().for_each(|value| check(format!(".config[{key:?}]"), config_value(key, value)));
+    }
     k3s.labels.iter().for_each(|(key, value)| check(format!(".labels[{key:?}]"), label(key, value)));
     k3s.taints.iter().enumerate().for_each(|(index, text)| check(format!(".taints[{index}]"), taint(text)));
     k3s.manifests.iter().enumerate().for_each(|(index, path)| check(format!(".manifests[{index}]"), manifest(path)));
     k3s.images.iter().enumerate().for_each(|(index, path)| check(format!(".images[{index}]"), archive(path)));
     verdicts.into_iter().filter_map(|(field, verdict)| Some(format!("k3s{field}: {}", verdict.err()?))).collect()
+}
+
+fn config_value(key: &str, value: &str) -> Verdict {
+    match key.trim_end_matches('+') {
+        "node-label" => value.split(',').try_for_each(|pair| {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            label(key, value)
+        }),
+        "cluster-cidr" | "service-cidr" => {
+            holds(!value.contains(':'), "is IPv6, and pvepipe gives k3s only the node's first address: use IPv4 alone")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn file_name(path: &str) -> &str {

@@ -46,8 +46,21 @@ fn the_table_of_error_codes_is_the_codes() {
 #[test]
 fn the_record_page_names_every_field() {
     let (text, schema) = (page("record.md"), pvepipe_record::schema());
-    let parts =
-        ["Image", "CloneOptions", "Disk", "Mount", "Nic", "CloudInit", "Seed", "Snippet", "Status", "Change", "Note", "K3s", "K3sFinding"];
+    let parts = [
+        "Image",
+        "CloneOptions",
+        "Disk",
+        "Mount",
+        "Nic",
+        "CloudInit",
+        "Seed",
+        "Snippet",
+        "Status",
+        "Change",
+        "Note",
+        "K3s",
+        "K3sFinding",
+    ];
     for object in parts.map(|part| &schema["$defs"][part]).into_iter().chain([&schema]) {
         for field in object["properties"].as_object().unwrap().keys() {
             assert!(text.contains(&format!("`{field}`")), "{field}");

@@ -154,6 +154,7 @@ fn a_founder_that_loses_its_database_does_not_found_again() {
         site.yes("replace -target k3s-dev-2").exits(1).says("more than one etcd cluster");
     });
     site.yes("replace -target k3s-dev-1").ok().says("a k3s that is not this cluster's");
+    assert_eq!(hosts_of(&site.take_steps(), "backup"), ["k3s-dev-2"], "the backup is not of the empty cluster");
     assert_eq!(voters_up(&site.world()["clusters"][0]), SERVERS);
 }
 
@@ -226,8 +227,10 @@ fn k3s_is_not_started_without_its_etcd_disk() {
     site.control("etcd-disk k3s-dev-1");
     site.k3s("apply").ok();
     site.control("no-etcd-disk k3s-dev-1");
-    site.until("a second try", |world| world["starts"]["k3s-dev-1"].as_u64() > Some(2));
-    assert_eq!(site.on("k3s-dev-1", &format!("ls {DB}")), "");
+    site.until("the unit refuse", |_| {
+        site.on("k3s-dev-1", "journalctl -u k3s -n 5 --no-pager").contains("not a mountpoint")
+    });
+    assert_eq!(site.on("k3s-dev-1", &format!("ls {DB} || true")), "");
     site.cluster();
 }
 
@@ -239,4 +242,25 @@ fn a_config_that_keeps_k3s_from_starting_is_shown_and_can_be_corrected() {
     site.set(&format!("node_count = 1\n{ONE_AGENT}"));
     site.k3s("apply").ok();
     site.k3s("status").ok();
+}
+
+#[test]
+fn a_server_that_misses_one_probe_is_asked_again() {
+    let site = Site::blank(&format!("node_count = 1\n{ONE_AGENT}"));
+    site.hook("after", &format!(r#"[[ $1$2 != {AGENT}install ]] || touch "$HOME/blip""#));
+    site.hook("before", r#"[[ $1$2 != k3s-dev-1probe ]] || ! mv "$HOME/blip" "$HOME/blipped" 2>/dev/null || exit 255"#);
+    site.k3s("apply").ok();
+    assert!(site.path("blipped").exists());
+}
+
+#[test]
+fn a_slip_in_the_names_founds_no_second_cluster_and_a_node_at_anothers_address_is_left_alone() {
+    let site = Site::running("node_count = 1");
+    site.take_steps();
+    let renamed = r#"-var node_name_prefix=new- -var 'node_ips=["192.168.1.40"]'"#;
+    site.k3s(&format!("apply {renamed}")).fails("k3s_no_quorum").says("k3s-dev-1 is marked as the cluster's");
+    assert_eq!(site.take_steps(), [""; 0]);
+
+    site.on("k3s-dev-1", &format!("sed -i s/k3s-dev-1/k3s-dev-9/ {DROP_INS}/50-pvepipe.yaml"));
+    site.unchanged(|| site.yes("upgrade").exits(1).says("the machine at its address is the node k3s-dev-9"));
 }

@@ -15,6 +15,8 @@ fn a_slip_in_the_variables_is_refused_before_any_vm_is_made() {
         (r#"k3s_agent_config = { "node-name+" = "x" }"#.into(), "is set by pvepipe"),
         (r#"k3s_server_config = { "--debug" = true }"#.into(), "without the dashes"),
         ("k3s_server_config = { kubelet-arg = { a = 1 } }".into(), "or a list of those"),
+        (r#"k3s_server_config = { node-label = "node-role.kubernetes.io/worker=true" }"#.into(), "may not give itself"),
+        (r#"k3s_server_config = { cluster-cidr = "10.42.0.0/16,fd00::/56" }"#.into(), "use IPv4 alone"),
         (r#"k3s_vip = "192.168.1.55""#.into(), "k3s_vip has 192.168.1.55, which is in vip_range"),
         (r#"k3s_vip = "192.168.1.51""#.into(), "node_ips and k3s_vip both have 192.168.1.51"),
         (r#"k3s_manifests = ["missing.yaml"]"#.into(), "cannot read missing.yaml"),

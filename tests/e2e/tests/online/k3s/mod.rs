@@ -50,7 +50,7 @@ impl Site {
         }
         std::fs::create_dir(site.path("hosts")).unwrap();
         site.release(VERSION);
-        site.write("nodes.tfvars", variables);
+        site.write("nodes.tfvars", format!("# No k3s.\n{variables}"));
         site.set(variables);
         site
     }

@@ -1,5 +1,6 @@
 //! `replace`, `restart`, `destroy -target` and `prune`: a node leaves only where its cluster can spare it.
 
+use pve_sim::{Effect, Fault};
 use serde_json::json;
 
 use super::*;
@@ -46,6 +47,12 @@ fn k3s_is_stopped_for_good_before_its_node_is_deleted() {
     site.unchanged(|| {
         site.yes("replace -target k3s-dev-2").exits(1).says("would join again unless it is stopped first")
     });
+    site.control("hearing k3s-dev-2");
+
+    // SSH fails only after the drain.
+    site.hook("after", "[[ $* != *drain* ]] || control deaf k3s-dev-2");
+    site.yes("replace -target k3s-dev-2").fails("unreachable");
+    assert!(site.take_steps().iter().all(|step| !step.contains("delete node")));
     site.control("hearing k3s-dev-2");
 
     // The roll halts once the node has left, and the VM then reboots.
@@ -194,4 +201,18 @@ fn destroy_and_prune_leave_the_cluster_first_and_refuse_without_the_version() {
 
     site.without_k3s("destroy -auto-approve").ok().says("3 destroyed");
     assert_eq!(site.take_steps(), [""; 0]);
+}
+
+#[test]
+fn a_restart_that_was_cut_off_before_the_shutdown_asks_the_others_again() {
+    let site = Site::running("");
+    let shutdown = format!("/nodes/proxmox/qemu/{}/status/shutdown", site.vm("k3s-dev-2").0);
+    site.inject(Fault::on("POST", &shutdown, Effect::refuse(403, "Permission check failed")));
+    site.yes("restart -target k3s-dev-2").fails("command_failed");
+    site.switch_off("k3s-dev-3");
+    site.clear_events();
+    // The flow's plan would refuse it first.
+    let roll = "pve-roll restart --target k3s-dev-2 --service pve-k3s -- sh -c 'pve-vm stop | pve-vm start'";
+    site.k3s(&format!("records | {roll}")).fails("unhealthy").says("k3s-dev-2 stays up");
+    assert!(site.events().is_empty());
 }
