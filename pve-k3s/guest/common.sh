@@ -37,6 +37,15 @@ write_file() {
     mv -f "$1.pvepipe-part" "$1"
 }
 
+# would_change DIGEST:PATH...: whether any file that stage.sh has left differs from the one in its place.
+would_change() {
+    for file; do
+        path=${file#*:} staged=${file#*:}.pvepipe-${file%%:*}
+        [ ! -e "$staged" ] || cmp -s "$staged" "$path" || return 0
+    done
+    return 1
+}
+
 # put_in_place DIGEST:PATH...: renames what stage.sh has left. An empty DIGEST removes the file.
 put_in_place() {
     for file; do

@@ -27,10 +27,9 @@ elif [ ! -s "$tokens" ]; then
     printf 'token: "%s"\nagent-token: "%s"\n' "$(random_token)" "$(random_token)" | write_file "$tokens"
 fi
 [ -z "$entry_line" ] || printf '%s\n' "$entry_line" | write_file "$entry"
-for file; do
-    [ "$state" != activating ] || cmp -s "${file#*:}" "${file#*:}.pvepipe-${file%%:*}" ||
-        [ ! -e "${file#*:}.pvepipe-${file%%:*}" ] || : >"$restart_due"
-done
+if [ "$state" = activating ] && would_change "$@"; then
+    : >"$restart_due"
+fi
 put_in_place "$@"
 systemctl --quiet enable "$unit"
 systemctl start --no-block "$unit"

@@ -6,11 +6,9 @@ unit=$1 restart=$2
 shift 2
 
 take_lock
-[ "$restart" != always ] || : >"$restart_due"
-for file; do
-    path=${file#*:} staged=${file#*:}.pvepipe-${file%%:*}
-    [ "$restart" = never ] || [ ! -e "$staged" ] || cmp -s "$staged" "$path" || : >"$restart_due"
-done
+if [ "$restart" = always ] || { [ "$restart" = if-changed ] && would_change "$@"; }; then
+    : >"$restart_due"
+fi
 put_in_place "$@"
 [ "$restart" != never ] && [ -e "$restart_due" ] || exit 0
 

@@ -10,6 +10,7 @@ mod host;
 mod install;
 mod kubernetes;
 mod release;
+mod removal;
 mod server;
 mod survey;
 mod turn;
@@ -159,7 +160,7 @@ fn perform(verb: &Verb, run: &mut Run) {
             verbs::upgrade::upgrade(run, names, hooks, backups);
         }
         Verb::Leave { occasion, as_planned } => verbs::leave::leave(run, *occasion, *as_planned),
-        Verb::Rejoin { occasion } => verbs::leave::rejoin(run, *occasion),
+        Verb::Rejoin { occasion } => verbs::rejoin::rejoin(run, *occasion),
         Verb::Backup { folder, before_a_replace, targets } => {
             verbs::backup::backup(run, folder, before_a_replace.then_some(targets));
         }

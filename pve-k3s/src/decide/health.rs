@@ -26,7 +26,9 @@ pub fn problem(cluster: &Cluster, node: &Node, gate: Gate) -> Option<String> {
         Membership::Unknown => "no server has quorum",
         Membership::Blank | Membership::Outside if node.is_server() => "it does not vote in etcd",
         _ if kube_node.is_none() || !cluster.is_member(node) => "it has not registered",
-        _ if running != host.installed && !host.is_restart_due => "its kubelet does not report the installed version",
+        _ if host.installed.is_some() && running != host.installed && !host.is_restart_due => {
+            "its kubelet does not report the installed version"
+        }
         _ if gate == Gate::Ready && !kube_node.is_some_and(|kube_node| kube_node.is_ready()) => "it is not Ready",
         _ => return None,
     };

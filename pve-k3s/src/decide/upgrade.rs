@@ -110,6 +110,15 @@ pub fn check(cluster: &Cluster, node: &Node, k3s: &K3s, due: &Due) -> Result<(),
         let message = format!("{} has no release of k3s at /usr/local/bin/k3s, or no unit that runs it", node.name);
         return Err(refusal(message, format!("replace -target {} makes it ours", node.name)));
     };
+    // Only a first boot gives a guest its address, so the new config would name one that it does not have.
+    let registered = cluster.kube_node(node).and_then(|kube_node| kube_node.address());
+    if let Some(address) = registered.filter(|it| Some(*it) != node.address && !cluster.is_adopted(node)) {
+        let message = format!("{} has the address {address}, and its record another", node.name);
+        return Err(refusal(
+            message,
+            format!("give it that address again, or rebuild it with replace -target {}", node.name),
+        ));
+    }
     skew::check(&node.name, node.role, version, k3s.version)?;
     if node.is_server() {
         let is_reconfigured = !cluster.is_adopted(node) && due.restarts();

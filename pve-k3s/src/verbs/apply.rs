@@ -9,6 +9,7 @@ use pvepipe_record::{Action, Change, Code, Failure, Note, Record};
 use super::{Run, kubeconfig, status, targets};
 use crate::decide::apply::{self, Verdict};
 use crate::decide::health::Gate;
+use crate::decide::one_cluster;
 use crate::guest::REPOINT;
 use crate::host::Entry;
 use crate::install::install;
@@ -61,12 +62,22 @@ pub fn apply(run: &mut Run, adopt: bool, kubeconfig_path: Option<&Path>) {
     }
     let mut survey = run.survey(is_a_node);
     let outcome = found_if_due(run, &mut survey, adopt).and_then(|()| join(run, &mut survey, adopt));
-    let outcome = outcome.and_then(|()| kubeconfig_path.map_or(Ok(()), |path| kubeconfig::keep(run, &survey, path)));
-    if let Err(failure) = outcome {
-        run.fail_all(&run.all(), &failure);
+    match (outcome, kubeconfig_path) {
+        (Err(failure), _) => run.fail_all(&run.all(), &failure),
+        (Ok(()), Some(path)) if !run.dry_run => keep_kubeconfig(run, &survey, path),
+        (Ok(()), _) => {}
     }
     status::note_differences(run, &survey);
     run.report(&survey);
+}
+
+/// It is no node's, so one record stands for it: the primary's, unless that has failed.
+fn keep_kubeconfig(run: &mut Run, survey: &Survey, path: &Path) {
+    let unfailed = run.all().into_iter().filter(|index| !run.has_failed(*index));
+    let Some(index) = unfailed.min_by_key(|index| !run.records[*index].primary) else { return };
+    if let Err(failure) = kubeconfig::keep(&mut run.records[index], survey, path) {
+        run.fail(index, &failure.context("only the kubeconfig is missing"));
+    }
 }
 
 /// Servers join one at a time, and then the agents together. It decides anew after each, since another run may be at work.
@@ -130,7 +141,7 @@ fn act(survey: &mut Survey, verdicts: &[Verdict], nodes: &[usize]) -> Vec<(usize
         let started = match (&verdicts[index], way_in) {
             (Verdict::Resume, _) => install(survey, index, None),
             (Verdict::Join, Some(server)) => install(survey, index, Some(Entry::Joins(server))),
-            (Verdict::Join, None) => Err(crate::decide::one_cluster::no_quorum(&survey.cluster)),
+            (Verdict::Join, None) => Err(one_cluster::no_quorum(&survey.cluster)),
             _ => Ok(()),
         };
         started.err().map(|failure| (index, failure))

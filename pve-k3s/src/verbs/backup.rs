@@ -4,11 +4,11 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use pvepipe_filter::say;
 use pvepipe_record::k3s::Role;
-use pvepipe_record::{Action, Change, Code, Failure, Record};
+use pvepipe_record::{Code, Failure, Note, Record};
 
 use super::Run;
 use crate::decide::one_cluster;
@@ -35,7 +35,7 @@ pub fn backup(run: &mut Run, folder: &Path, replaced: Option<&[String]>) {
 pub fn take(record: &mut Record, survey: &Survey, folder: &Path) -> Result<(), Failure> {
     let unwritable = |error: io::Error| {
         Failure::new(Code::StepFailed, format!("cannot write a backup in {}: {error}", folder.display()))
-            .hint("make room there, or set backup_dir")
+            .hint("give backup_dir a folder that has room, and that you can write to")
     };
     let server = survey.speaker()?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
@@ -43,10 +43,10 @@ pub fn take(record: &mut Record, survey: &Survey, folder: &Path) -> Result<(), F
     let tokens = text_file(&server.tokens(Role::Server)?)?;
     server.0.pipe(BACKUP, &[], tokens, archive.as_file()).map_err(|failure| failure.context("there is no backup"))?;
     archive.as_file().sync_all().map_err(unwritable)?;
-    let milliseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-    let path = folder.join(format!("{}-{milliseconds}.tar.gz", record.stack()));
+    let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
+    let path = folder.join(format!("{}-{time}.tar.gz", record.stack()));
     archive.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
     say::info("", format_args!("saved a backup as {}", path.display()));
-    record.status.add_change(Change::new(Action::Snapshot, "backup").to(path.display()));
+    record.status.add_note(Note::new("backup", format!("saved as {}", path.display())));
     Ok(())
 }

@@ -6,15 +6,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use pvepipe_filter::say;
-use pvepipe_record::{Code, Failure, Note};
+use pvepipe_record::{Code, Failure, Note, Record};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Run;
 use crate::cluster::Cluster;
 use crate::decide::one_cluster;
 use crate::host::API_PORT;
-use crate::server::parse;
+use crate::server::{Server, parse};
 use crate::survey::Survey;
 
 #[derive(Deserialize)]
@@ -71,7 +70,7 @@ pub fn fetch(survey: &Survey, stack: &str) -> Result<Kubeconfig, Failure> {
     one_cluster::check(survey.cluster.nodes.iter())?;
     let nodes = &survey.cluster.nodes;
     let primary = nodes.iter().position(|node| node.is_primary && node.members().is_some());
-    let server = primary.map_or_else(|| survey.speaker(), |index| survey.guest(index).map(crate::server::Server))?;
+    let server = primary.map_or_else(|| survey.speaker(), |index| survey.guest(index).map(Server))?;
     let Config { clusters: [NamedCluster { cluster }], users: [NamedUser { user }] } =
         parse(&server.kubectl(&["config", "view", "--raw", "-o", "json"])?)?;
     let name = json!(stack);
@@ -97,12 +96,11 @@ pub fn fetch(survey: &Survey, stack: &str) -> Result<Kubeconfig, Failure> {
 
 /// Writes the file where it is missing or stale. One without our heading is the user's: kubectl drops that line when
 /// it edits the file. This is no change to the cluster, so a plan on another machine does not count it as one.
-pub fn keep(run: &mut Run, survey: &Survey, path: &Path) -> Result<(), Failure> {
+pub fn keep(record: &mut Record, survey: &Survey, path: &Path) -> Result<(), Failure> {
     let unusable = |error: io::Error| {
-        Failure::new(Code::StepFailed, format!("cannot write {}: {error}", path.display())).hint("set kubeconfig_path")
+        Failure::new(Code::StepFailed, format!("cannot write {}: {error}", path.display()))
+            .hint("give kubeconfig_path a place that you can write to, then run again")
     };
-    let record = run.records.iter_mut().find(|record| record.status.error.is_none());
-    let Some(record) = record.filter(|_| !run.dry_run) else { return Ok(()) };
     let present = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         bytes => String::from_utf8_lossy(&bytes.map_err(unusable)?).into_owned(),

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod backup;
 pub mod kubeconfig;
 pub mod leave;
+pub mod rejoin;
 pub mod status;
 pub mod upgrade;
 

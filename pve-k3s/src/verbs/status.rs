@@ -11,6 +11,11 @@ use crate::files;
 use crate::survey::Survey;
 
 pub fn status(run: &mut Run) {
+    if run.records.iter().chain(run.peers).all(|record| record.k3s.is_none()) {
+        let note = Note::new("k3s", "is in a k3s cluster, which was not looked at").hint("set k3s_version");
+        let marked = run.records.iter_mut().filter(|record| record.status.k3s_mark.is_some());
+        return marked.for_each(|record| record.status.add_note(note.clone()));
+    }
     let survey = run.survey(|record| record.k3s.is_some());
     let cluster = &survey.cluster;
     let verdicts = apply::decide(cluster, false);
@@ -25,6 +30,10 @@ pub fn status(run: &mut Run) {
                     index,
                     &failure.hint(format!("bring it back, or rebuild it with replace -target {}", node.name)),
                 );
+            }
+            (State::Missing, _) if cluster.member_for(node).is_some() || cluster.has_password_of(node) => {
+                let note = Note::new("k3s", "its VM is gone, and the cluster still knows it").verb(Verb::Edit);
+                run.records[index].status.add_note(note.hint(format!("destroy -target {}, then apply", node.name)));
             }
             // The VM's own notes say what is due.
             (State::Missing | State::Off, _) => {}

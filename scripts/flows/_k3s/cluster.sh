@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154
 # What k3s_version adds to each verb's pipeline. The flow's back half gives survey_vms and mark_for_k3s.
 
 installs_k3s() {
@@ -29,7 +29,9 @@ make_cluster() {
 }
 
 around_status() {
-  installs_k3s || { "$@"; return; }
+  need_tools pve-k3s
+  # Without k3s_version this reaches no node, and only says so of a VM whose mark names a cluster.
+  installs_k3s || { "$@" | pve-k3s status; return; }
   find_peers
   "$@" | survey_vms | k3s_stage status
 }
@@ -109,10 +111,18 @@ verb_kubeconfig() {
   emit "$all" | survey_vms | pve-k3s kubeconfig "${verbosity[@]}"
 }
 
+# upgrade takes the options of a restart. The other two take only those that every verb has.
 require_k3s() {
+  local option like=$verb
   installs_k3s || die "$verb needs k3s_version" "set it to the release that the cluster runs, or is to run"
   (($# == 0)) || die "$verb takes no operand" "set variables with -var, as in -var k3s_version=v1.34.2+k3s1"
-  [[ $verb == upgrade || ${#targets[@]} == 0 ]] || die "$verb is for the whole cluster, and does not take -target"
+  [[ $verb != upgrade ]] || like=restart
+  for option in "${given[@]}"; do
+    find_option "$option"
+    if [[ $option == again ]] || ! verb=$like is_for_verb "$option_verbs"; then
+      die "$verb does not take -$option" "it is for: $option_verbs"
+    fi
+  done
 }
 
 # Sets $peers to all the records, where the pipeline has only some. Every node is probed, whatever the targets are.

@@ -54,6 +54,9 @@ fn one_apply_makes_the_cluster_and_a_second_changes_nothing() {
     });
     assert!(site.world()["starts"].as_object().unwrap().values().all(|starts| *starts == 1));
 
+    let unwritable =
+        site.k3s("apply -var kubeconfig_path=lab.tfvars/kubeconfig").says("only the kubeconfig is missing");
+    assert_eq!(unwritable.codes(), ["step_failed"]);
     site.write("k3s-dev.kubeconfig", "the user's own\n");
     site.k3s("apply").ok().notes_that("kubeconfig", "is not ours");
     assert_eq!(site.read("k3s-dev.kubeconfig"), "the user's own\n");

@@ -1,5 +1,8 @@
 //! Killed at any step and run again, there is one cluster, with three members.
 
+use pve_sim::{Effect, Fault};
+use pvepipe_e2e::Signal;
+
 use super::*;
 
 /// Runs the verb, and kills all of it before or after its `nth` step that changes something. Gives whether it came to that.
@@ -116,4 +119,38 @@ fn a_destroy_that_is_killed_at_every_step() {
         site.assert_whole();
         was_killed
     });
+}
+
+/// Gives `trial` a fault for each of a run's writes to Proxmox, to be killed after.
+fn after_each_write(trial: impl Fn(&dyn Fn(Effect) -> Fault) -> bool) {
+    let of_method = |method| (1..200).take_while(|nth| trial(&|kill| Fault::on(method, "*", kill).nth(*nth))).count();
+    let kills: usize = ["POST", "PUT", "DELETE"].map(of_method).iter().sum();
+    println!("{kills} kills");
+    assert!(kills > 1);
+}
+
+/// Gives whether the first run was killed.
+fn kill_and_rerun(site: &Site, line: &str, fault: &dyn Fn(Effect) -> Fault) -> bool {
+    let ending = site.signal_at(&format!("pvepipe k3s -var-file lab.tfvars -auto-approve {line}"), Signal::KILL, fault);
+    site.yes(line).ok();
+    site.assert_whole();
+    site.k3s("status").ok();
+    ending.signal.is_some()
+}
+
+#[test]
+#[ignore = "slow: make test-faults"]
+fn an_apply_that_is_killed_while_it_marks_the_vms() {
+    after_each_write(|fault| {
+        let site = Site::blank("");
+        site.without_k3s("apply -wait").ok();
+        kill_and_rerun(&site, "apply", fault)
+    });
+}
+
+#[test]
+#[ignore = "slow: make test-faults"]
+fn a_replace_that_is_killed_after_each_write_to_proxmox() {
+    let site = Site::running("");
+    after_each_write(|fault| kill_and_rerun(&site, "replace -target k3s-dev-1", fault));
 }

@@ -216,3 +216,15 @@ fn a_restart_that_was_cut_off_before_the_shutdown_asks_the_others_again() {
     site.k3s(&format!("records | {roll}")).fails("unhealthy").says("k3s-dev-2 stays up");
     assert!(site.events().is_empty());
 }
+
+#[test]
+fn a_vm_that_was_destroyed_by_hand_comes_back_the_way_that_status_says() {
+    let site = Site::running("");
+    site.sh("pve-vm list --name k3s-dev-3 | pve-vm destroy").ok();
+    site.switch_off("k3s-dev-3");
+    site.k3s("status").exits(2).says("destroy -target k3s-dev-3, then apply");
+    site.without_k3s("status").exits(2).says("is in a k3s cluster, which was not looked at");
+    site.yes("destroy -target k3s-dev-3").ok();
+    site.k3s("apply").ok();
+    site.assert_whole();
+}

@@ -70,6 +70,12 @@ fn a_step_that_k3s_cannot_take_is_refused_before_anything_changes() {
         ("v1.35.0+k3s1", "", "skips a minor version"),
         ("v1.33.5+k3s1", r#"-var 'k3s_server_config={cluster-cidr="10.50.0.0/16"}'"#, "all servers must agree"),
         ("v1.33.5+k3s1", r#"-var 'k3s_server_config={disable=["traefik,servicelb"]}'"#, "servicelb"),
+        (
+            "v1.33.5+k3s1",
+            r#"-var 'node_ips=["192.168.1.50","192.168.1.51","192.168.1.40"]'"#,
+            "has the address 192.168.1.52",
+        ),
+        ("v1.33.5+k3s1", "-out plan", "upgrade does not take -out"),
     ];
     cases.iter().for_each(|(version, ..)| site.release(version));
     site.k3s("apply -var k3s_version=v1.33.5+k3s1").ok();
