@@ -24,7 +24,7 @@ jq -c '.status.changes = [{action: env.DOES, setting: "vm", effect: "now"}]' | t
 const INSTALL: &str = r#"
 mkdir -p 'my prefix/bin' 'my prefix/share' && cp -R "$REPO/scripts" 'my prefix/share/pvepipe'
 mv 'my prefix/share/pvepipe/pvepipe' 'my prefix/bin/'
-ln -s "$BUILT/tfvars" "$BUILT/pve-report" "$BUILT/ci-render" "$BUILT/pve-guard" 'my prefix/bin/'
+ln -s "$BUILT"/{tfvars,pve-report,ci-render,pve-guard,pve-k3s} 'my prefix/bin/'
 for tool in check image clone vm disk seed roll wait; do printf %s "$STAND_IN" >"my prefix/bin/pve-$tool"; done
 chmod +x 'my prefix/bin/'pve-{check,image,clone,vm,disk,seed,roll,wait}
 : >calls; mkdir -p links && ln -sf '../my prefix/bin/pvepipe' links/
