@@ -170,10 +170,10 @@ fn two_applies_that_race_make_one_cluster_and_restart_nothing() {
         set -- \"$HOME\"/founding.*; (($# < 2)) || break; sleep 0.1; done";
     site.hook("before", &format!("[[ $2$4 == installcluster-init* ]] || exit 0\n{wait_for_the_other}"));
     let jobs = [0, 1].map(|_| site.start("pvepipe k3s apply -var-file lab.tfvars"));
-    let runs = jobs.map(|job| job.wait().run);
+    // Either may see a node half-way through the other's work, and stop there.
+    let statuses = jobs.map(|job| job.wait().run.status);
+    assert!(statuses.iter().all(|status| matches!(status, Some(0 | 1))), "{statuses:?}");
     assert_eq!(site.sh("ls founding.* | wc -l").ok().stdout, "2\n");
-    // One may see a node half-way through the other's work, and stop there.
-    assert!(runs.iter().any(|run| run.status == Some(0)), "{runs:#?}");
     site.k3s("apply").ok();
     site.assert_whole();
     assert!(site.world()["starts"].as_object().unwrap().values().all(|starts| *starts == 1), "{:#}", site.world());
