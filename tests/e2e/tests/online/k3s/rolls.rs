@@ -228,3 +228,18 @@ fn a_vm_that_was_destroyed_by_hand_comes_back_the_way_that_status_says() {
     site.k3s("apply").ok();
     site.assert_whole();
 }
+
+#[test]
+fn sync_needs_no_health_command_and_moves_no_server_while_another_is_dead() {
+    let site = Site::running("");
+    site.set(r#"node_overrides = { k3s-dev-1 = { proxmox_node = "pve1" }, k3s-dev-2 = { proxmox_node = "pve2" } }"#);
+    site.switch_off("k3s-dev-3");
+    site.unchanged(|| site.yes("sync").exits(1).says("as k3s-dev-3 is not healthy"));
+    site.control("on k3s-dev-3");
+    site.until("three voters", |world| voters_up(&world["clusters"][0]) == SERVERS);
+    site.k3s("apply").ok();
+    site.yes("sync").ok();
+    assert_eq!([site.vm("k3s-dev-1").1.node, site.vm("k3s-dev-2").1.node], ["pve1", "pve2"]);
+    assert_eq!(site.take_steps(), [""; 0]);
+    site.assert_whole();
+}
