@@ -50,7 +50,7 @@ impl Step {
         Self { limit: self.limit + more, ..self }
     }
 
-    /// sudo logs the whole line, so the script's comments stay at home.
+    /// sudo logs the whole line, so the script's comments are left out.
     fn command_line(self, arguments: &[&str]) -> Result<String, shlex::QuoteError> {
         let code = self.script.lines().map(str::trim_start).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let script = format!("shift\n{}", Vec::from_iter(code).join("\n"));

@@ -6,10 +6,8 @@ use pvepipe_decide::plan::own_mark;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::parallel_map;
 use pvepipe_record::{Failure, Record};
+pub use pvepipe_roll::Blamed;
 use pvepipe_stages::execute::Executor;
-
-/// A failure, with the index of the record that it is about.
-pub type Blamed<T> = std::result::Result<T, (usize, Failure)>;
 
 pub fn blame<T, E: Into<Failure>>(index: usize, result: std::result::Result<T, E>) -> Blamed<T> {
     result.map_err(|error| (index, error.into()))

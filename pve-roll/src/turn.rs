@@ -1,7 +1,5 @@
 //! One VM's turn in a roll, from whichever step its mark has reached.
 
-use std::time::Duration;
-
 use pvepipe_cluster::Cluster;
 use pvepipe_decide::model::{Mark, RollKind, RollStep, Vm};
 use pvepipe_decide::plan::retiring::{self, Outgoing};
@@ -10,7 +8,6 @@ use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Action, Code, Failure, Power, Record};
-use pvepipe_roll::hooks::OTHERS_SECONDS;
 use pvepipe_roll::service::Service;
 
 use crate::losses;
@@ -75,8 +72,7 @@ impl Rollout<'_> {
         }
         let limit = |other: &Record| {
             let has_just_started = other.status.has(Action::Start);
-            let seconds = self.hooks.health_timeout;
-            Duration::from_secs(if has_just_started { seconds } else { seconds.min(OTHERS_SECONDS) }.into())
+            if has_just_started { self.hooks.limit() } else { self.hooks.limit_for_others() }
         };
         let is_to_run = |other: usize| {
             records[other].is_to_run() && !vms[other].0.is_template() && !self.hooks.can_do_without(&records[other])

@@ -2,15 +2,13 @@
 //!
 //! It keeps this machine's turn from first to last, so no mark needs a holder.
 
-use std::time::Duration;
-
 use clap::Args;
 use pvepipe_filter::say;
 use pvepipe_record::{Action, Change, Code, Failure, Note, Record};
 use pvepipe_roll::choose::{self, Candidate};
-use pvepipe_roll::hooks::{Hooks, OTHERS_SECONDS};
+use pvepipe_roll::hooks::Hooks;
 use pvepipe_roll::service::Service;
-use pvepipe_roll::{Roll, RollKind, RollStep};
+use pvepipe_roll::{Blamed, Roll, RollKind, RollStep};
 
 use crate::host::Host;
 use crate::mark::Mark;
@@ -34,9 +32,6 @@ pub struct Options {
     #[command(flatten)]
     network: crate::Network,
 }
-
-/// A failure, with the index of the record that it is about.
-type Blamed<T> = Result<T, (usize, Failure)>;
 
 fn blame<T>(index: usize, result: Result<T, Failure>) -> Blamed<T> {
     result.map_err(|failure| (index, failure))
@@ -214,7 +209,7 @@ impl Rollout<'_> {
     fn require_others_healthy(&mut self, records: &[Record], index: usize) -> Blamed<()> {
         blame(index, self.look())?;
         let hooks = &self.options.hooks;
-        let limit = Duration::from_secs(hooks.health_timeout.min(OTHERS_SECONDS).into());
+        let limit = hooks.limit_for_others();
         let is_needed = |(other, record): &(usize, &Record)| *other != index && !hooks.can_do_without(record);
         for (other, record) in records.iter().enumerate().filter(is_needed) {
             let outcome = match self.is_running(other) {

@@ -13,7 +13,7 @@ use pvepipe_record::{Code, Failure, Record, names};
 use crate::service::Service;
 
 /// The other VMs were not touched, so they get only as long as a blip takes.
-pub const OTHERS_SECONDS: u32 = 30;
+const OTHERS_SECONDS: u32 = 30;
 
 #[derive(Args)]
 pub struct Hooks {
@@ -53,7 +53,16 @@ impl Hooks {
         run("ready", self.ready.as_deref(), record)?;
         run("after", self.after.as_deref(), record)?;
         service.rejoin(record)?;
-        self.await_health(record, Duration::from_secs(self.health_timeout.into()))
+        self.await_health(record, self.limit())
+    }
+
+    /// How long a VM that has just had its turn may take to become healthy.
+    pub fn limit(&self) -> Duration {
+        Duration::from_secs(self.health_timeout.into())
+    }
+
+    pub fn limit_for_others(&self) -> Duration {
+        Duration::from_secs(self.health_timeout.min(OTHERS_SECONDS).into())
     }
 
     /// Tries `--health` until it succeeds, or for `limit`.

@@ -5,3 +5,6 @@ pub mod hooks;
 pub mod service;
 
 pub use pvepipe_decide::model::{Roll, RollKind, RollStep};
+
+/// A failure, with the index of the record that it is about.
+pub type Blamed<T> = Result<T, (usize, pvepipe_record::Failure)>;

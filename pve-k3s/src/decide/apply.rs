@@ -86,15 +86,18 @@ fn replace(node: &Node, cause: &str) -> Failure {
     refusal(format!("{} {cause}", node.name), format!("replace -target {}", node.name))
 }
 
+/// For a node whose VM is stopped, or does not answer.
+pub fn unprobed(node: &Node) -> Failure {
+    let message = format!("{} cannot be probed: {}", node.name, node.silence().unwrap_or_default());
+    Failure::new(Code::Unreachable, message)
+        .hint(format!("bring it back, or rebuild it with replace -target {}", node.name))
+}
+
 fn judge(cluster: &Cluster, node: &Node) -> Result<Verdict, Failure> {
     let host = match &node.state {
         State::Probed(host) => host,
         State::Missing => return Ok(Verdict::Nothing),
-        State::Off | State::Unknown(_) => {
-            let message = format!("{} cannot be probed: {}", node.name, node.silence().unwrap_or_default());
-            let hint = format!("bring it back, or rebuild it with replace -target {}", node.name);
-            return Err(Failure::new(Code::Unreachable, message).hint(hint));
-        }
+        State::Off | State::Unknown(_) => return Err(unprobed(node)),
     };
     let stopped = || {
         let unit = host.unit.as_deref().unwrap_or("k3s");

@@ -18,7 +18,7 @@ pub fn leave(run: &mut Run, occasion: Occasion, as_planned: bool) {
         (!as_planned || is_planned) && (occasion != Occasion::Prune || record.status.stray == Some(Stray::Vm))
     };
     let going = Vec::from_iter(run.all().into_iter().filter(|it| !run.has_failed(*it) && is_target(&run.records[*it])));
-    if run.records.iter().chain(run.peers).all(|record| record.k3s.is_none()) {
+    if !run.has_k3s() {
         for index in going {
             if run.records[index].status.k3s_mark.is_some() {
                 run.fail(index, &run.records[index].k3s_is_forgotten());

@@ -27,6 +27,11 @@ impl Run<'_> {
         Survey::take(self.records, self.peers, |record| record.status.error.is_none() && is_target(record), self.limits)
     }
 
+    /// Without `k3s_version`, no record has.
+    pub fn has_k3s(&self) -> bool {
+        self.records.iter().chain(self.peers).any(|record| record.k3s.is_some())
+    }
+
     pub fn has_failed(&self, index: usize) -> bool {
         self.records[index].status.error.is_some()
     }

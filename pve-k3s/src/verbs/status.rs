@@ -11,7 +11,7 @@ use crate::files;
 use crate::survey::Survey;
 
 pub fn status(run: &mut Run) {
-    if run.records.iter().chain(run.peers).all(|record| record.k3s.is_none()) {
+    if !run.has_k3s() {
         let note = Note::new("k3s", "is in a k3s cluster, which was not looked at").hint("set k3s_version");
         let marked = run.records.iter_mut().filter(|record| record.status.k3s_mark.is_some());
         return marked.for_each(|record| record.status.add_note(note.clone()));
@@ -24,13 +24,7 @@ pub fn status(run: &mut Run) {
         let verdict =
             verdicts.as_ref().map_or_else(|failure| Verdict::Refuse(failure.clone()), |all| all[index].clone());
         match (&node.state, verdict) {
-            (State::Unknown(reason), _) => {
-                let failure = Failure::new(Code::Unreachable, format!("{} cannot be probed: {reason}", node.name));
-                run.fail(
-                    index,
-                    &failure.hint(format!("bring it back, or rebuild it with replace -target {}", node.name)),
-                );
-            }
+            (State::Unknown(_), _) => run.fail(index, &apply::unprobed(node)),
             (State::Missing, _) if cluster.member_for(node).is_some() || cluster.has_password_of(node) => {
                 let note = Note::new("k3s", "its VM is gone, and the cluster still knows it").verb(Verb::Edit);
                 run.records[index].status.add_note(note.hint(format!("destroy -target {}, then apply", node.name)));

@@ -1,11 +1,11 @@
 //! `upgrade`: gives the members the record's release and files, one at a time.
 
 use std::path::Path;
-use std::time::Duration;
 
 use pvepipe_filter::say;
 use pvepipe_record::{Action, Change, Failure, Note, Record};
-use pvepipe_roll::hooks::{self, Hooks, OTHERS_SECONDS};
+use pvepipe_roll::Blamed;
+use pvepipe_roll::hooks::{self, Hooks};
 
 use super::leave::outage_note;
 use super::{Run, backup, targets};
@@ -17,27 +17,27 @@ use crate::guest::RENEW;
 use crate::install::{self, parts};
 use crate::survey::Survey;
 
-/// A failure, with the index of the record that it is about.
-type Blamed<T> = Result<T, (usize, Failure)>;
-
 pub fn upgrade(run: &mut Run, names: &[String], hooks: &Hooks, backup_folder: &Path) {
     let mut survey = run.survey(|record| record.k3s.is_some() && (names.is_empty() || record.is_among(names)));
-    let outcome = set_course(run, &survey).and_then(|course| {
-        let Some(&(first, _)) = course.first().filter(|_| !run.dry_run) else { return Ok(()) };
-        backup::take(&mut run.records[first], &survey, backup_folder).map_err(|failure| (first, failure))?;
-        // From here on, only the node whose turn it is may be down.
-        survey.cluster.nodes.iter_mut().for_each(|node| node.is_target = false);
-        course.iter().try_for_each(|(index, _)| {
-            survey.cluster.nodes[*index].is_target = true;
-            let outcome = take_turn(run.records, &mut survey, *index, hooks);
-            survey.cluster.nodes[*index].is_target = false;
-            outcome.map_err(|failure| (*index, failure))
-        })
-    });
+    let outcome = set_course(run, &survey).and_then(|course| follow(run, &mut survey, &course, hooks, backup_folder));
     if let Err((index, failure)) = outcome {
         run.fail(index, &failure);
     }
     run.report(&survey);
+}
+
+fn follow(run: &mut Run, survey: &mut Survey, course: &[usize], hooks: &Hooks, backup_folder: &Path) -> Blamed<()> {
+    let Some(&first) = course.first().filter(|_| !run.dry_run) else { return Ok(()) };
+    backup::take(&mut run.records[first], survey, backup_folder).map_err(|failure| (first, failure))?;
+    // From here on, only the node whose turn it is may be down.
+    survey.cluster.nodes.iter_mut().for_each(|node| node.is_target = false);
+    for &index in course {
+        survey.cluster.nodes[index].is_target = true;
+        let outcome = take_turn(run.records, survey, index, hooks);
+        survey.cluster.nodes[index].is_target = false;
+        outcome.map_err(|failure| (index, failure))?;
+    }
+    Ok(())
 }
 
 fn due(survey: &Survey, index: usize) -> Result<Option<Due>, Failure> {
@@ -46,7 +46,7 @@ fn due(survey: &Survey, index: usize) -> Result<Option<Due>, Failure> {
 }
 
 /// Chooses the members, and refuses whatever would halt the roll half-way.
-fn set_course(run: &mut Run, survey: &Survey) -> Blamed<Vec<(usize, Due)>> {
+fn set_course(run: &mut Run, survey: &Survey) -> Blamed<Vec<usize>> {
     let cluster = &survey.cluster;
     let has_quorum = cluster.api.as_ref().map(drop).ok_or_else(|| one_cluster::no_quorum(cluster));
     let is_one_cluster = one_cluster::require_marked(cluster).and(one_cluster::check(cluster.nodes.iter()));
@@ -65,7 +65,7 @@ fn set_course(run: &mut Run, survey: &Survey) -> Blamed<Vec<(usize, Due)>> {
     for (index, due) in &course {
         announce(&mut run.records[*index], survey, *index, due).map_err(|failure| (*index, failure))?;
     }
-    Ok(course)
+    Ok(course.into_iter().map(|(index, _)| index).collect())
 }
 
 fn announce(record: &mut Record, survey: &Survey, index: usize, due: &Due) -> Result<(), Failure> {
@@ -112,14 +112,13 @@ fn take_turn(records: &mut [Record], survey: &mut Survey, index: usize, hooks: &
     }
     survey.pass_gate(index)?;
     hooks::run("after", hooks.after.as_deref(), &records[index])?;
-    hooks.await_health(&records[index], Duration::from_secs(hooks.health_timeout.into()))?;
+    hooks.await_health(&records[index], hooks.limit())?;
     survey.end_turn(index)
 }
 
 /// The user's own check, on the other servers.
 fn require_others_healthy(records: &[Record], index: usize, hooks: &Hooks) -> Result<(), Failure> {
-    let limit = Duration::from_secs(hooks.health_timeout.min(OTHERS_SECONDS).into());
     let mut others = records.iter().enumerate().filter(|(other, record)| *other != index && !record.is_k3s_agent());
-    let outcome = others.try_for_each(|(_, record)| hooks.await_health(record, limit));
+    let outcome = others.try_for_each(|(_, record)| hooks.await_health(record, hooks.limit_for_others()));
     outcome.map_err(|failure| failure.context(format_args!("{} stays up", records[index].label())))
 }
