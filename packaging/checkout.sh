@@ -14,6 +14,7 @@ tools=()
 for main in "$checkout"/*/src/main.rs; do
   main=${main%/src/main.rs} && tools+=("${main##*/}")
 done
+joined=pvepipe-joined-tools
 
 profile=${PROFILE:-release}
 built=${CARGO_TARGET_DIR:-${CARGO_BUILD_TARGET_DIR:-target}}
@@ -42,7 +43,7 @@ build_unless_sudo() {
   if may_run_cargo; then
     build
   else
-    for tool in "${tools[@]}"; do
+    for tool in "${tools[@]}" "$joined"; do
       is_fresh "$built/$tool" ||
         die "$built/$tool is missing, or older than its sources" "run \`make\` first, without sudo; it needs cargo"
     done
@@ -61,13 +62,24 @@ is_fresh() {
   done
 }
 
+# lay_out_tools DIR: those that are joined in one program become hard links to it.
+lay_out_tools() {
+  local name names
+  names=$("$built/$joined" --list-tools)
+  cp "$built/$joined" "$1"
+  for name in "${tools[@]}"; do
+    if [[ " $names " == *" $name "* ]]; then ln "$1/$joined" "$1/$name"; else cp "$built/$name" "$1"; fi
+  done
+  rm "$1/$joined"
+}
+
 # lay_out DIR: fills DIR with bin/ and share/.
 lay_out() {
   local bin=$1/bin share=$1/share name
   type jq >/dev/null 2>&1 || die "jq is not installed" "install jq 1.6 or later: the flows need it"
   mkdir -p "$bin" "$share"/{pvepipe,doc/pvepipe,man/man1} \
     "$share"/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
-  for name in "${tools[@]}"; do cp "$built/$name" "$bin"; done
+  lay_out_tools "$bin"
   cp "$checkout/scripts/pvepipe" "$bin"
   cp -R "$checkout"/scripts/{lib,flows,steps} "$share/pvepipe"
   documents | while IFS= read -r -d '' name; do

@@ -6,6 +6,9 @@ has_every_tool() {
   same "$(ls "$1/bin")" "$(printf '%s\n' pvepipe "${tools[@]}" | sort)"
   version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$repo/Cargo.toml")
   for name in pvepipe "${tools[@]}"; do same "$("$1/bin/$name" --version)" "$name $version"; done
+  [[ $1/bin/pve-vm -ef $1/bin/pve-check ]]
+  ln -sf "$1/bin/pve-vm" "$scratch/my-own-name"
+  same "$("$scratch/my-own-name" --version)" "pve-vm $version"
   cmp "$repo/LICENSE" "$1/share/doc/pvepipe/LICENSE"
   [[ -f $1/share/doc/pvepipe/docs/flows.md && ! $(find "$1" -type l) ]]
 }
@@ -36,6 +39,7 @@ sudo_install() {
     ln "$installed/bin/$name" "$theirs/target/debug"
     echo "${theirs// /\\ }/target/debug/$name: ${theirs// /\\ }/$name/src/main.rs" >"$theirs/target/debug/$name.d"
   done
+  ln "$installed/bin/pve-vm" "$theirs/target/debug/pvepipe-joined-tools"
   chown nobody "$theirs/Cargo.toml"
   ln -s /bin/false "$scratch/trap/cargo"
   set -- env -u CARGO_TARGET_DIR -u CARGO_BUILD_TARGET_DIR PATH="$scratch/trap:$PATH" PREFIX="$scratch/by sudo" \
