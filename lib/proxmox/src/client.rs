@@ -1,7 +1,6 @@
 //! Sends calls. A read is repeated through any passing fault; a write only when it is known not to have arrived.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,10 +11,11 @@ use pvepipe_record::{Code, Failure};
 use reqwest::blocking::{Client, ClientBuilder, Response};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Url, redirect};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::endpoint::Endpoints;
-use crate::login::Login;
+use crate::link::Link;
+use crate::login::{Login, Ticket};
 use crate::settings::Settings;
 use crate::shared::Limiter;
 use crate::task::Polling;
@@ -45,7 +45,7 @@ pub struct Api {
     pub(crate) verifier: Arc<Verifier>,
     login: Login,
     calls: Limiter,
-    answered: AtomicBool,
+    pub(crate) link: Link,
     /// A failure that every later call would meet too, each after its own wait.
     fatal_error: OnceLock<Error>,
 }
@@ -70,7 +70,7 @@ impl Api {
             verifier,
             login: Login::new(credentials),
             calls: Limiter::new(CALLS_AT_ONCE),
-            answered: AtomicBool::new(false),
+            link: Link::default(),
             fatal_error: OnceLock::new(),
         })
     }
@@ -121,14 +121,8 @@ impl Api {
         shown: &Params,
         deliver: Deliver,
     ) -> Result<T> {
-        let log_in = |form: &Params| {
-            // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
-            self.persist(&Method::GET, || {
-                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
-                    Ok(self.http.post(url).form(form).send())
-                })
-            })
-        };
+        // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
+        let log_in = |form: &Params| self.persist(&Method::GET, || self.ask_for_a_ticket(form));
         self.persist(method, || {
             let mut renewed = false;
             loop {
@@ -145,8 +139,26 @@ impl Api {
         })
     }
 
+    fn ask_for_a_ticket(&self, form: &Params) -> Result<Ticket> {
+        let deliver: Deliver = &|url, _| Ok(self.http.post(url).form(form).send());
+        self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), deliver)
+    }
+
+    /// Sends the lightest call that there is, and only once, so that its failure ends no other. Gives whether it succeeded.
+    pub(crate) fn greet(&self) -> bool {
+        let deliver: Deliver = &|url, login| Ok(self.http.get(url).headers(login).send());
+        let ask =
+            |login: Arc<HeaderMap>| self.send(&Method::GET, "/version", &Params::new(), (*login).clone(), deliver);
+        self.login.headers(|form| self.ask_for_a_ticket(form)).and_then(ask).is_ok_and(|_: IgnoredAny| true)
+    }
+
+    /// Whether a call is under way, other than a poll.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.calls.is_in_use("calls")
+    }
+
     fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        let known = self.answered.load(Relaxed);
+        let known = self.link.has_answered();
         let backoff = Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
         let others = self.endpoints.count() - 1;
         let (mut untried, mut down_in_a_row) = (others, 0);
@@ -195,6 +207,7 @@ impl Api {
         let _permit = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
         let (url, turn) = self.endpoints.in_use();
+        self.link.note_call();
         let response = deliver(&format!("{}/api2/json{path}", endpoint::base(url)), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());
         say::trace(format_args!(
@@ -203,7 +216,7 @@ impl Api {
             started.elapsed().as_millis()
         ));
         let result = response.map_err(|error| self.undelivered(&error, &call, url)).and_then(|response| {
-            self.answered.store(true, Relaxed);
+            self.link.note_answer(started.elapsed());
             answer::read(response, &call)
         });
         result.map_err(|mut error| {

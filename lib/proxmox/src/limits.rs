@@ -19,6 +19,8 @@ pub struct Limits {
     pub roll_hold: Duration,
     /// How many heavy tasks one tool runs at once on a node, and on a storage.
     pub tasks_per_node: usize,
+    /// How many connections a tool opens ahead of need on a slow link.
+    pub spare_connections: usize,
 }
 
 /// Pauses that grow with the time already spent, so that a short wait ends promptly and a long one is cheap.
@@ -43,23 +45,13 @@ impl Backoff {
         Self { started: Instant::now(), limit, divisor: 20 }
     }
 
-    /// For a task, which the VM's next step waits for: its end is seen at most about a fiftieth late.
-    pub(crate) fn task_polls(limit: Duration) -> Self {
-        Self { started: Instant::now(), limit, divisor: 50 }
-    }
-
     /// Sleeps, or gives `false` when the time is up.
     pub fn pause(&self) -> bool {
-        self.pause_from(Instant::now())
-    }
-
-    /// The same, but the time since `last_try` counts as part of the pause: on a slow link, asking is pause enough.
-    pub(crate) fn pause_from(&self, last_try: Instant) -> bool {
         let spent = self.started.elapsed();
         let Some(left) = self.limit.checked_sub(spent) else { return false };
         // Jitter keeps runs that collided from colliding again.
         let pause = (spent / self.divisor).clamp(Self::SHORTEST, Self::LONGEST).mul_f32(0.6 + 0.4 * fastrand::f32());
-        thread::sleep(pause.saturating_sub(last_try.elapsed()).min(left));
+        thread::sleep(pause.min(left));
         true
     }
 }

@@ -1,66 +1,14 @@
 //! What the threads of one tool share: answers that one of them has fetched, and limits on how many work at once.
 
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
 
-use crate::Result;
+pub use crate::memo::{Age, Memo};
 
 /// Every value under these locks is whole at all times, so a panic elsewhere leaves it usable.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// How old a shared answer may be.
-#[derive(Clone, Copy, Debug)]
-pub enum Age {
-    Any,
-    /// It must have been asked for after this moment.
-    Since(Instant),
-}
-
-impl Age {
-    pub fn fresh() -> Self {
-        Self::Since(Instant::now())
-    }
-}
-
-type Entry<V> = Arc<Mutex<Option<(Instant, Result<Arc<V>>)>>>;
-
-/// Answers by key. Threads that want the same one share one fetch, and its failure.
-pub struct Memo<K, V>(Mutex<HashMap<K, Entry<V>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V> Memo<K, V> {
-    pub fn get(&self, key: K, age: Age, fetch: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        self.get_spaced(key, age, |_| Duration::ZERO, fetch)
-    }
-
-    /// For a costly answer: a newer one is asked for no sooner than `spacing` after the last, so that more share it.
-    pub fn get_spaced(
-        &self,
-        key: K,
-        age: Age,
-        spacing: impl FnOnce(&V) -> Duration,
-        fetch: impl FnOnce() -> Result<V>,
-    ) -> Result<Arc<V>> {
-        let entry = lock(&self.0).entry(key).or_default().clone();
-        let mut entry = lock(&entry);
-        match (&*entry, age) {
-            (Some((_, answer)), Age::Any) => return answer.clone(),
-            (Some((asked, answer)), Age::Since(moment)) if *asked >= moment => return answer.clone(),
-            (Some((asked, Ok(last))), _) => thread::sleep(spacing(last).saturating_sub(asked.elapsed())),
-            _ => {}
-        }
-        entry.insert((Instant::now(), fetch().map(Arc::new))).1.clone()
-    }
 }
 
 /// Lets a bounded number of threads at each key at once, in the order in which they came.
@@ -97,6 +45,10 @@ impl Limiter {
         self.admit_after(|queue| queue.waiting.push((keys.clone(), wake)));
         let _ = admitted.recv();
         Permit { limiter: self, keys }
+    }
+
+    pub fn is_in_use(&self, key: &str) -> bool {
+        lock(&self.queue).keys.get(key).is_some_and(|usage| usage.taken > 0)
     }
 
     /// Allows one fewer at this key from now on, down to one.

@@ -1,6 +1,7 @@
 //! Waits for a task, and explains one that failed.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,16 @@ use pvepipe_record::{Code, Failure};
 use serde::Deserialize;
 
 use crate::interrupt::Awaited;
+use crate::pace::Outlook;
 use crate::shared::{Age, Memo, Permit, lock};
-use crate::{Api, Backoff, Error, Method, Params, Result, segment};
+use crate::{Api, Backoff, Error, Method, Params, Result, pace, segment};
 
 /// One tool polls at most 100 times a second, however many tasks it waits for.
 const POLL_SPACING: Duration = Duration::from_millis(10);
 
 /// From this many tasks on a node, one listing is asked about them all. That costs each task one more call at its end.
-const MANY: usize = 4;
+const MANY: usize = 2;
+const MANY_ON_A_SLOW_LINK: usize = 4;
 
 const SOON: Duration = Duration::from_secs(10);
 
@@ -30,7 +33,35 @@ pub struct Outcome {
 #[derive(Default)]
 pub(crate) struct Polling {
     next: Mutex<Option<Instant>>,
-    active: Memo<String, Vec<ListedTask>>,
+    listings: Memo<String, Listing>,
+    /// Of the heavy tasks that have succeeded, by kind.
+    quickest: Mutex<HashMap<String, Duration>>,
+}
+
+impl Polling {
+    fn outlook(&self, kind: &str, is_heavy: bool) -> Outlook {
+        match lock(&self.quickest).get(kind) {
+            Some(quickest) if is_heavy => Outlook::Like(*quickest),
+            _ if is_heavy || kind == "download" => Outlook::Heavy,
+            _ => Outlook::Light,
+        }
+    }
+
+    fn note_duration(&self, kind: &str, took: Duration) {
+        lock(&self.quickest).entry(kind.into()).and_modify(|quickest| *quickest = took.min(*quickest)).or_insert(took);
+    }
+}
+
+/// A node's active tasks.
+struct Listing {
+    asked: Instant,
+    tasks: Vec<ListedTask>,
+}
+
+impl Listing {
+    fn has_running(&self, upid: &str) -> bool {
+        self.tasks.iter().any(|task| task.upid == upid && task.endtime.is_none())
+    }
 }
 
 #[derive(Deserialize)]
@@ -108,32 +139,32 @@ impl Api {
     }
 
     fn wait_in(&self, mut permit: Option<Permit>, upid: &str) -> Result<Outcome> {
-        let Task { node, kind, path, .. } = Task::of(upid)?;
+        let task = Task::of(upid)?;
         let _awaited = Awaited::new(upid);
-        let backoff = Backoff::task_polls(self.limits.task);
-        let (mut looked, mut asked) = (Instant::now(), Instant::now());
-        while backoff.pause_from(asked) {
-            asked = Instant::now();
-            let listed = (Awaited::count_on(node) >= MANY).then(|| self.is_listed(node, upid, looked)).flatten();
-            looked = Instant::now();
-            match listed {
-                Some(true) => continue,
+        let is_heavy = permit.is_some();
+        let outlook = self.polling.outlook(task.kind, is_heavy);
+        let started = Instant::now();
+        // The task was running when this was asked. On a slow link, asking is pause enough.
+        let mut asked = started;
+        while let Some(left) = self.limits.task.checked_sub(started.elapsed()) {
+            thread::sleep(pace::pause(asked - started, outlook).saturating_sub(asked.elapsed()).min(left));
+            match self.shared_listing(task.node, asked) {
+                Some(listing) if listing.has_running(upid) => {
+                    asked = listing.asked;
+                    continue;
+                }
                 // Its result is due, so this poll goes ahead of the others, and they wait the longer.
-                Some(false) => _ = (permit.take(), self.book_poll()),
+                Some(_) => _ = (permit.take(), self.book_poll()),
                 None => thread::sleep(self.book_poll()),
             }
-            let task: TaskStatus = self.get(&format!("{path}/status"), &[])?;
-            match task.exitstatus.as_deref().unwrap_or("unexpected status") {
-                _ if task.status == "running" => {}
-                "OK" => return Ok(Outcome { is_ha_request: kind.starts_with("ha"), warnings: Vec::new() }),
-                exit if exit.starts_with("WARNINGS") => {
-                    let warnings = self.log(&path).into_iter().filter(|line| line.starts_with("WARN"));
-                    return Ok(Outcome { is_ha_request: kind.starts_with("ha"), warnings: warnings.collect() });
+            asked = Instant::now();
+            let status: TaskStatus = self.get(&format!("{}/status", task.path), &[])?;
+            if status.status != "running" {
+                let outcome = self.outcome(&task, status.exitstatus.as_deref().unwrap_or("unexpected status"))?;
+                if is_heavy {
+                    self.polling.note_duration(task.kind, asked - started);
                 }
-                exit => {
-                    let lines: String = telling(&self.log(&path), exit).map(|line| format!("\n  {line}")).collect();
-                    return Err(Error::from_text(Code::TaskFailed, format!("{kind} on {node} failed: {exit}{lines}")));
-                }
+                return Ok(outcome);
             }
         }
         let waited = self.limits.task.as_secs_f64();
@@ -141,6 +172,20 @@ impl Api {
         Err(failure
             .hint("let it finish or stop it in Proxmox, then run again; PVEPIPE_TASK_TIMEOUT sets the wait")
             .into())
+    }
+
+    fn outcome(&self, Task { node, kind, path, .. }: &Task, exit: &str) -> Result<Outcome> {
+        let is_ha_request = kind.starts_with("ha");
+        if exit == "OK" {
+            return Ok(Outcome { is_ha_request, warnings: Vec::new() });
+        }
+        let mut log = self.log(path);
+        if exit.starts_with("WARNINGS") {
+            log.retain(|line| line.starts_with("WARN"));
+            return Ok(Outcome { is_ha_request, warnings: log });
+        }
+        let lines: String = telling(&log, exit).map(|line| format!("\n  {line}")).collect();
+        Err(Error::from_text(Code::TaskFailed, format!("{kind} on {node} failed: {exit}{lines}")))
     }
 
     /// Waits for the tasks that run on a node about one thing: a VMID, or a download's file name. They may be from a
@@ -168,13 +213,17 @@ impl Api {
         self.get(&format!("/nodes/{}/tasks", segment(node)), &[("source", "active"), ("limit", "1000")])
     }
 
-    /// Whether the node's listing has the task as running, if there is a listing.
-    fn is_listed(&self, node: &str, upid: &str, since: Instant) -> Option<bool> {
-        let listing = self.polling.active.get(node.into(), Age::Since(since), || {
+    /// A listing that is newer than `last_asked`, if enough tasks share it. They then fall into step with each other.
+    fn shared_listing(&self, node: &str, last_asked: Instant) -> Option<Arc<Listing>> {
+        let enough = if self.link.is_slow() { MANY_ON_A_SLOW_LINK } else { MANY };
+        if Awaited::count_on(node) < enough {
+            return None;
+        }
+        let list = || {
             thread::sleep(self.book_poll());
-            self.active_tasks(node)
-        });
-        Some(listing.ok()?.iter().any(|task| task.upid == upid && task.endtime.is_none()))
+            Ok(Listing { asked: Instant::now(), tasks: self.active_tasks(node)? })
+        };
+        self.polling.listings.get(node.into(), Age::Since(last_asked), list).ok()
     }
 
     /// Takes the next free moment for a poll, and gives the time until then.
