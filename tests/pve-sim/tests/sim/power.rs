@@ -58,6 +58,7 @@ fn a_paused_vm_can_only_be_stopped() {
     sim.set_paused(100, true);
     Client::new(&sim).expect(
         r#"GET ~/qemu/100/status/current => 200 …"status":"running"…"qmpstatus":"paused"
+        GET ~/qemu full=1 => 200 …"qmpstatus":"paused"
         POST ~/qemu/100/status/shutdown => 500 VM is paused - cannot shutdown
         POST ~/qemu/100/status/reboot => 500 VM is paused - cannot shutdown
         POST ~/qemu/100/status/shutdown forceStop=1 timeout=86400 => task OK

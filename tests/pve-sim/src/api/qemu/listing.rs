@@ -28,25 +28,30 @@ fn row(call: &Call, vmid: u32, vm: &Guest) -> Value {
     )
 }
 
+/// With what only QEMU and the tap devices know.
+fn full_row(call: &Call, vmid: u32, vm: &Guest) -> Value {
+    let row = row(call, vmid, vm);
+    let qmpstatus = if vm.paused { json!("paused") } else { row["status"].clone() };
+    merge(row, json!({"qmpstatus": qmpstatus, "nics": traffic(vmid, vm)}))
+}
+
 pub fn list(call: &Call) -> Outcome {
     let state = call.state();
     let visible = state.vms_on(&call.node).filter(|(vmid, vm)| may_audit(call, *vmid, vm));
     // Proxmox's order is arbitrary, so it had better not look sorted.
-    let mut rows: Vec<Value> = visible.map(|(vmid, vm)| row(call, vmid, vm)).collect();
+    let show = if call.flag("full") { full_row } else { row };
+    let mut rows: Vec<Value> = visible.map(|(vmid, vm)| show(call, vmid, vm)).collect();
     rows.reverse();
     Ok(rows.into())
 }
 
 pub fn status(call: &Call) -> Outcome {
     let vm = call.vm()?;
-    let row = row(call, call.vmid, &vm);
-    let qmpstatus = if vm.paused { json!("paused") } else { row["status"].clone() };
+    let row = full_row(call, call.vmid, &vm);
     let agent = schema::properties("agent", vm.get("agent").unwrap_or_default()).remove("enabled");
     let more = json!({
-        "qmpstatus": qmpstatus,
         "ha": ha_status(call),
         "agent": (agent.as_deref() == Some("1")).then_some(1),
-        "nics": traffic(call.vmid, &vm),
     });
     let mut status = merge(row, more);
     if let Some(vga) = vm.get("vga") {
