@@ -29,7 +29,8 @@ pub fn check(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
 
     let survey = cluster.survey(Age::Any)?;
     let others = survey.vms().filter(|guest| !guest.is_template && survey.is_online(&guest.node));
-    let holders = parallel_map(others, 8, |guest| -> Result<_> {
+    // Eight calls are in flight at most. With more threads, the next is ready while an answer is looked through.
+    let holders = parallel_map(others, 12, |guest| -> Result<_> {
         let vm = cluster.read(&guest.node, guest.vmid)?;
         Ok(vm.filter(|vm| in_use(vm).iter().any(|claim| wanted.contains_key(claim))))
     });

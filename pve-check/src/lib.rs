@@ -29,6 +29,8 @@ use crate::prediction::Intent;
 
 const TOOL: &str = "pve-check";
 
+const EXIT_SETTLED: u8 = 3;
+
 /// More would only queue at Proxmox, and each holds a VM's config.
 const RECORDS_AT_ONCE: usize = 16;
 
@@ -80,6 +82,9 @@ struct Cli {
     /// Warn of VMs in the records' stacks that no record names
     #[arg(long)]
     orphans: bool,
+    /// Exit with 3 if no later stage has anything to do, so that a flow need not start them
+    #[arg(long, conflicts_with_all = ["replace", "sync"])]
+    exit_if_settled: bool,
     /// Print the commands that make a token with the least privileges for these records, without connecting
     #[arg(long)]
     print_role: bool,
@@ -105,7 +110,8 @@ impl Cli {
 pub fn main() -> ExitCode {
     let cli: Cli = cli::parse();
     let filter = Filter::new(TOOL, EXAMPLE, &cli.common);
-    filter.all(|records| {
+    let mut ends_the_run = false;
+    let exit = filter.all(|records| {
         if let Err(failure) = targets::check_known(&Vec::from_iter(&*records), &cli.targets) {
             say::error("", failure);
             std::process::exit(EXIT_USAGE.into());
@@ -115,16 +121,24 @@ pub fn main() -> ExitCode {
             return Some(Vec::new());
         }
         let is_whole = cli.targets.is_empty() || cli.replace || cli.sync;
-        check(&cli, records, |record| is_whole || record.is_among(&cli.targets));
+        let is_chosen = |record: &Record| is_whole || record.is_among(&cli.targets);
+        check(&cli, records, is_chosen);
+        let is_idle = |record: &Record| record.status.settled.is_some() || !is_chosen(record);
+        ends_the_run = cli.exit_if_settled && records.iter().all(is_idle);
+        if ends_the_run {
+            // No stage is left to cross itself off.
+            records.iter_mut().for_each(|record| record.status.settled = None);
+        }
         (!is_whole).then(|| cli.targets.clone())
-    })
+    });
+    if ends_the_run && exit == ExitCode::SUCCESS { EXIT_SETTLED.into() } else { exit }
 }
 
 fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool) {
-    let is_from_here = |record: &Record| record.status.endpoint.iter().all(|at| Cluster::get().api.has_endpoint(at));
-    let is_sound = |record: &Record| record.status.error.is_none() && is_from_here(record);
+    let is_sound = |record: &Record| record.status.error.is_none() && Cluster::get().is_the_one_of(record);
     if !cli.print_role && records.iter().all(is_sound) {
-        Cluster::get().prepare_to_search();
+        Cluster::connect_ahead();
+        Cluster::get().prepare_to_check(records);
         // A cluster that cannot be read fails each record in its turn.
         let _ = placement::choose(Cluster::get(), records);
     }

@@ -1,5 +1,8 @@
 //! Runs the later stages on a dry copy of one record, and collects what their operations would need.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use pvepipe_cluster::{Cluster, Found, Search, not_ours, status};
 use pvepipe_decide::model::{Mark, RollKind, Vm};
 use pvepipe_decide::plan::needs::{self, Need};
@@ -44,9 +47,9 @@ impl Intent<'_> {
 pub fn predict(cluster: &Cluster, findings: &mut Findings, intent: Intent, pipeline: &Pipeline) {
     findings.keep_problem(placement::require_known_nodes(cluster, findings.record));
     let dry_record = Record { status: findings.record.status.for_a_prediction(), ..findings.record.clone() };
-    let forecast = Forecast::default();
+    let (record, forecast) = (dry_record.clone(), Forecast::default());
     let mut prediction = Prediction { cluster, intent, pipeline, findings, dry_record, forecast: &forecast };
-    let outcome = prediction.run();
+    let outcome = cluster.listing_seeds_meanwhile(&record, || prediction.run());
     let Prediction { dry_record, .. } = prediction;
     findings.keep_problem(outcome);
     findings.grounds.push(saved_plan::outcome_of(&dry_record.status));
@@ -204,6 +207,11 @@ fn will_be_replaced(record: &Record, vm: &Vm, mark: &Mark, targets: &[String]) -
 
 /// Asks at once for what the stages will ask for in turn. A failure is met again by whoever needs the answer.
 fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
+    // A node's later records would start four threads each, mostly for answers that are at hand.
+    static NODES_READ: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if !shared::lock(&NODES_READ).insert(node.into()) {
+        return;
+    }
     let origin = || match &record.image {
         Some(image) => drop(cluster.find_image(node, image, Age::Any)),
         None => drop(cluster.template(record)),
@@ -211,7 +219,7 @@ fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
     let version = || record.image.iter().for_each(|_| drop(cluster.require_imports()));
     let volumes = || {
         let Ok(known) = cluster.storages(node) else { return };
-        let named = record.disks.iter().filter_map(|disk| disk.storage.as_deref());
+        let named = record.disks.iter().filter_map(|disk| disk.storage.as_deref()).chain(record.clone_storage());
         let usable = named.filter(|storage| known.usable(storage, "images").is_ok());
         shared::parallel_map(usable, 4, |storage| cluster.files(node, storage, "images", Age::Any));
     };

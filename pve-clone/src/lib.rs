@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
-use pvepipe_stages::{CloneStage, Stage};
+use pvepipe_stages::{CloneStage, Stage, expect_work};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name":"web1","node":"pve1","template":9000}' | pve-clone | pve-vm start | jq .status"#;
@@ -24,5 +24,5 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let Cli { adopt, common } = cli::parse();
-    Filter::new("pve-clone", EXAMPLE, &common).each(|record| CloneStage { adopt }.run(record))
+    Filter::new("pve-clone", EXAMPLE, &common).preparing(expect_work).each(|record| CloneStage { adopt }.run(record))
 }

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
-use pvepipe_stages::{DiskStage, Stage};
+use pvepipe_stages::{DiskStage, Stage, expect_work};
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name":"db1","node":"pve1","template":9000,
@@ -16,11 +16,16 @@ const EXAMPLE: &str = r#"Example:
 #[derive(Parser)]
 #[command(name = "pve-disk", version, after_help = EXAMPLE)]
 struct Cli {
+    /// Upload a new VM's seed ISO meanwhile; pve-seed must follow, to attach it
+    #[arg(long)]
+    upload_seed: bool,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn main() -> ExitCode {
-    let Cli { common } = cli::parse();
-    Filter::new("pve-disk", EXAMPLE, &common).each(|record| DiskStage.run(record))
+    let Cli { upload_seed, common } = cli::parse();
+    Filter::new("pve-disk", EXAMPLE, &common)
+        .preparing(expect_work)
+        .each(|record| DiskStage { uploads_seed: upload_seed }.run(record))
 }

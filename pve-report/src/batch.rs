@@ -114,7 +114,7 @@ fn without_content(cloud_init: &CloudInit) -> CloudInit {
 }
 
 /// What one stage tells another within a run, and what must not steer a later one.
-pub const WITHIN_A_RUN: [&str; 4] = ["preview", "holder", "claims", "accepted"];
+pub const WITHIN_A_RUN: [&str; 5] = ["preview", "uploaded_seed", "holder", "claims", "accepted"];
 
 /// Removes these fields from a record's status.
 pub fn forget(object: &mut Object, fields: &[&str]) {

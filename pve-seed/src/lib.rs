@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use pvepipe_filter::Filter;
 use pvepipe_filter::cli::{self, Common};
-use pvepipe_stages::{EjectStage, SeedStage, Stage, UntieStage};
+use pvepipe_stages::{EjectStage, SeedStage, Stage, UntieStage, expect_work};
 
 const EXAMPLE: &str = r##"Example:
   echo '{"name":"web2","node":"pve1","template":9000,"cloud_init":{"user_data":"#cloud-config\npackages: [nginx]"}}' |
@@ -39,5 +39,5 @@ pub fn main() -> ExitCode {
         Some(Verb::Eject { after_first_boot: false }) => ("pve-seed eject", &EjectStage),
         Some(Verb::Eject { after_first_boot: true }) => ("pve-seed eject", &UntieStage),
     };
-    Filter::new(tool, EXAMPLE, &common).each(|record| stage.run(record))
+    Filter::new(tool, EXAMPLE, &common).preparing(expect_work).each(|record| stage.run(record))
 }

@@ -1,5 +1,6 @@
 mod describe;
 mod list;
+mod status;
 mod strays;
 mod together;
 
@@ -12,7 +13,7 @@ use pvepipe_filter::cli::{self, Common};
 use pvepipe_stages::snapshot::SnapshotStage;
 use pvepipe_stages::{
     DestroyStage, EnsureStage, KeysStage, LocateIfThereStage, LocateStage, MarkK3sStage, PruneStage, SHUTDOWN_SECONDS,
-    Stage, StartStage, StopStage, SyncStage, TemplateStage,
+    Stage, StartStage, StopStage, SyncStage, TemplateStage, expect_work,
 };
 
 use crate::together::Together;
@@ -62,11 +63,8 @@ enum Verb {
     /// Note in the mark the cluster that `pve-k3s found` has reported
     MarkK3s,
     /// Only read, and note each way in which the VM differs from its record, with the verb that settles it
-    Status {
-        /// The records are of templates, which never run
-        #[arg(long)]
-        template: bool,
-    },
+    #[command(mut_group("strays", |options| options.requires("with_strays")))]
+    Status(status::Options),
     /// Move, change and take off what `ensure` and pve-disk leave alone, keeping every disk's contents; this does not ask
     Sync {
         /// Leave out what a running guest could notice, for `pve-roll sync` to do one VM at a time
@@ -125,7 +123,9 @@ struct Shutdown {
 
 pub fn main() -> ExitCode {
     let Cli { verb, common } = cli::parse();
-    let run = |tool, stage: &dyn Stage| Filter::new(tool, EXAMPLE, &common).each(|record| stage.run(record));
+    let run = |tool, stage: &dyn Stage| {
+        Filter::new(tool, EXAMPLE, &common).preparing(expect_work).each(|record| stage.run(record))
+    };
     let run_on = |tool, stage: &dyn Stage, Only { targets }| {
         let filter = Filter::new(tool, EXAMPLE, &common);
         filter.each(|record| if targets.is_empty() || record.is_among(&targets) { stage.run(record) } else { Ok(()) })
@@ -146,7 +146,9 @@ pub fn main() -> ExitCode {
         Verb::Locate { if_there: false } => run("pve-vm locate", &LocateStage),
         Verb::Locate { if_there: true } => run("pve-vm locate", &LocateIfThereStage),
         Verb::MarkK3s => run("pve-vm mark-k3s", &MarkK3sStage),
-        Verb::Status { template } => together("pve-vm status", &|all| all.status(template)),
+        Verb::Status(options) => {
+            status::run(Filter::new("pve-vm status", EXAMPLE, &common), &options, common.jobs.get())
+        }
         Verb::Sync { without_interrupting: true, only } => {
             run_on("pve-vm sync", &SyncStage::without_interrupting(), only)
         }

@@ -10,6 +10,7 @@ use pvepipe_record::{Code, Failure, Record};
 use pvepipe_stages::strays::{self, Scope};
 
 #[derive(Args)]
+#[group(id = "strays")]
 pub struct Options {
     /// Look in this stack too, besides the records' own; may be repeated
     #[arg(long = "stack", value_name = "STACK")]
@@ -28,22 +29,43 @@ pub struct Options {
     no_vms: bool,
 }
 
-pub fn run(filter: Filter, options: &Options) -> ExitCode {
-    let mut found = Ok((Vec::new(), Vec::new()));
-    let exit = filter.even_without_records(|records| {
-        // A record that cannot be read might name any VM.
-        if records.iter().all(|record| record.status.error.is_none()) {
-            found = find(records, options);
-        }
-        None
-    });
-    let (strays, problems) = found.unwrap_or_else(|error| (Vec::new(), vec![error.failure]));
-    strays.iter().for_each(|stray| print_line(&serde_json::json!(stray).to_string()));
-    problems.iter().for_each(|problem| say::problem("", &problem.into()));
-    if problems.is_empty() { exit } else { EXIT_FAILED.into() }
+#[derive(Default)]
+pub struct Found {
+    pub strays: Vec<Record>,
+    /// The reasons why there may be more.
+    problems: Vec<Failure>,
 }
 
-fn find(records: &mut [Record], options: &Options) -> Result<(Vec<Record>, Vec<Failure>)> {
+pub fn run(filter: Filter, options: &Options) -> ExitCode {
+    add(filter, |records| if are_all_readable(records) { find(records, options) } else { Found::default() })
+}
+
+/// A record that cannot be read might name any VM.
+pub fn are_all_readable(records: &[Record]) -> bool {
+    records.iter().all(|record| record.status.error.is_none())
+}
+
+/// Prints the records, and after them what `job` has found.
+pub fn add(filter: Filter, job: impl FnOnce(&mut [Record]) -> Found) -> ExitCode {
+    let mut found = Found::default();
+    let exit = filter.even_without_records(|records| {
+        found = job(records);
+        None
+    });
+    let Found { strays, problems } = found;
+    for stray in &strays {
+        stray.status.error.iter().for_each(|error| say::problem(&stray.label(), &error.problem));
+        print_line(&serde_json::json!(stray).to_string());
+    }
+    problems.iter().for_each(|problem| say::problem("", &problem.into()));
+    if problems.is_empty() && are_all_readable(&strays) { exit } else { EXIT_FAILED.into() }
+}
+
+pub fn find(records: &mut [Record], options: &Options) -> Found {
+    search(records, options).unwrap_or_else(|error| Found { strays: Vec::new(), problems: vec![error.failure] })
+}
+
+fn search(records: &mut [Record], options: &Options) -> Result<Found> {
     let cluster = Cluster::get();
     records.iter_mut().try_for_each(|record| Cluster::for_record(record).map(drop))?;
     let own: Vec<_> =
@@ -61,5 +83,5 @@ fn find(records: &mut [Record], options: &Options) -> Result<(Vec<Record>, Vec<F
         found.extend(strays::images(cluster, records)?);
     }
     found.iter_mut().try_for_each(|record| Cluster::for_record(record).map(drop))?;
-    Ok((found, problems))
+    Ok(Found { strays: found, problems })
 }

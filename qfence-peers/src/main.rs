@@ -7,12 +7,14 @@ mod topology;
 mod variables;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use pvepipe_filter::input::Objects;
 use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, cli, print_line, say};
+use pvepipe_record::Record;
 use serde_json::{Map, Value, json};
 
 use topology::Topology;
@@ -36,6 +38,9 @@ struct Cli {
     /// This VM is on this node, whatever the variables say; for the warning, and may be repeated
     #[arg(long, value_name = "NAME=NODE", value_parser = name_and_node)]
     found: Vec<(String, String)>,
+    /// The same for each record in this file whose `status` names a node
+    #[arg(long, value_name = "FILE", value_parser = nodes_in)]
+    found_in: Option<BTreeMap<String, String>>,
     #[command(flatten)]
     verbosity: cli::Verbosity,
 }
@@ -53,10 +58,19 @@ fn name_and_node(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, node)| (name.into(), node.into())).ok_or("must be NAME=NODE")
 }
 
+fn nodes_in(path: &str) -> Result<BTreeMap<String, String>, String> {
+    let mut nodes = BTreeMap::new();
+    for object in Objects::new(File::open(path).map_err(|error| error.to_string())?) {
+        let record = Record::remains_of(&object.map_err(|error| error.to_string())?);
+        nodes.extend(record.name.zip(record.status.node));
+    }
+    Ok(nodes)
+}
+
 fn main() -> ExitCode {
-    let Cli { warn_of, found, verbosity } = cli::parse();
+    let Cli { warn_of, found, found_in, verbosity } = cli::parse();
     verbosity.start("qfence-peers");
-    let found = BTreeMap::from_iter(found);
+    let found = BTreeMap::from_iter(found_in.into_iter().flatten().chain(found));
     if io::stdin().is_terminal() {
         eprintln!("qfence-peers reads variables, as JSON, from stdin. `--help` says more.\n\n{EXAMPLE}");
         return EXIT_USAGE.into();

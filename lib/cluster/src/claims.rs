@@ -16,14 +16,14 @@ use crate::{Cluster, Guest};
 
 pub(crate) struct Neighbour {
     /// With only its name and its mark.
-    vm: Vm,
+    vm: Arc<Vm>,
     claims: Vec<String>,
     /// Its addresses are written, and no run is about to change them.
     is_settled: bool,
 }
 
 /// The VMs that have each address.
-pub(crate) type Claimed = HashMap<String, Vec<Vm>>;
+pub type Claimed = HashMap<String, Vec<Arc<Vm>>>;
 
 impl Neighbour {
     fn of(mut vm: Vm) -> Self {
@@ -32,8 +32,10 @@ impl Neighbour {
         let is_unseeded = mark.as_ref().is_some_and(|mark| mark.phase == Phase::New && mark.seed.is_none());
         let claims = claims::in_use(&vm).iter().filter(|_| !is_unseeded).map(ToString::to_string).collect();
         let is_settled = !is_unseeded && mark.is_some_and(|mark| !mark.is_rolling());
-        vm.config.current.retain(|key, _| key == "name" || key == "description");
-        Self { vm, claims, is_settled }
+        // A map that is made anew takes less room than one that has been thinned out.
+        let settings = std::mem::take(&mut vm.config).current.into_iter();
+        vm.config.current = settings.filter(|(key, _)| key == "name" || key == "description").collect();
+        Self { vm: vm.into(), claims, is_settled }
     }
 }
 
@@ -43,13 +45,27 @@ impl Cluster {
         if record.status.claims.is_empty() {
             return Ok(());
         }
-        let claimed = self.claimed.get((), age, || self.read_claims())?;
+        let claimed = self.claimed(age)?;
         for claim in &record.status.claims {
             if let Some(rival) = claimed.get(claim).into_iter().flatten().find(|vm| vm.mark_for(record).is_none()) {
                 return Err(claims::taken(claim, rival).into());
             }
         }
         Ok(())
+    }
+
+    pub fn claimed(&self, age: Age) -> Result<Arc<Claimed>> {
+        // It waits out the survey's spacing itself, so that it also serves those who come meanwhile.
+        let spacing = |_: &Claimed| self.survey(Age::Any).map(|survey| survey.spacing()).unwrap_or_default();
+        self.claimed.get_spaced((), age, spacing, || self.read_claims())
+    }
+
+    /// Saves reading again a VM that has just been read for its own start.
+    pub fn count_as_a_neighbour(&self, vm: &Vm) {
+        let neighbour = Neighbour::of(vm.clone());
+        if neighbour.is_settled {
+            drop(self.neighbours.get(vm.vmid, Age::fresh(), || Ok(Some(neighbour))));
+        }
     }
 
     /// Preflight has read every VM. Only another run of ours can be racing with this one.

@@ -11,6 +11,7 @@ mod mappings;
 mod ours;
 mod permissions;
 mod read;
+mod read_ahead;
 mod replication;
 mod search;
 mod snapshots;
@@ -120,6 +121,11 @@ impl Cluster {
                 Ok(cluster)
             }
         }
+    }
+
+    /// Whether the record's status, if it has one, is from this cluster.
+    pub fn is_the_one_of(&self, record: &Record) -> bool {
+        record.status.endpoint.iter().all(|endpoint| self.api.has_endpoint(endpoint))
     }
 
     pub fn tries(&self) -> Tries {

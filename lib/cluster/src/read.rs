@@ -117,6 +117,14 @@ impl Cluster {
         Ok(())
     }
 
+    /// The same, and the power too.
+    pub fn reread_with_power(&self, vm: &mut Vm) -> Result<()> {
+        let (path, mut runtime) = (vm.path(), None);
+        join(|| runtime = self.runtime_at(&path).ok(), || self.reread(vm))?;
+        vm.power = runtime.filter(|_| vm.path() == path).map(|runtime| runtime.power());
+        self.power(vm).map(drop)
+    }
+
     /// Reads the config again, where nothing has happened that would start or stop the VM.
     pub fn reread_config(&self, vm: &mut Vm) -> Result<()> {
         let power = vm.power;
@@ -134,10 +142,12 @@ impl Cluster {
         Ok(self.read_runtime(vm)?.power())
     }
 
-    /// Reads the power too. Gives QEMU's word for the state of a VM that counts as running, but does no work.
+    /// Makes the power known too. Gives QEMU's word for the state of a VM that counts as running, but does no work.
     pub fn read_standstill(&self, vm: &mut Vm) -> Result<Option<String>> {
         let states = ["paused", "suspended", "io-error", "internal-error", "guest-panicked"];
-        Ok(self.read_runtime(vm)?.qmpstatus.filter(|state| states.contains(&state.as_str())))
+        let surveyed = self.survey(Age::Any)?.guests.get(&vm.vmid).and_then(|guest| guest.qemu_state.clone());
+        let state = if surveyed.is_some() && vm.power.is_some() { surveyed } else { self.read_runtime(vm)?.qmpstatus };
+        Ok(state.filter(|state| states.contains(&state.as_str())))
     }
 
     /// Whether the VM runs under HA, whose manager is taking it over, starting it or moving it.

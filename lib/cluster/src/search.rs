@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pvepipe_decide::model::{Mark, Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::{Age, join, parallel_map};
-use pvepipe_record::{Code, Delivery, Failure, Phase, Record};
+use pvepipe_record::{Code, Failure, Phase, Power, Record};
 
 use crate::{Cluster, Guest, Survey, status};
 
@@ -32,15 +32,28 @@ struct Sorted {
     unmarked: Vec<Vm>,
 }
 
+impl Survey {
+    /// The VMs that a search reads first.
+    fn candidates<'a>(&'a self, record: &'a Record, name: &'a str) -> impl Iterator<Item = &'a Guest> {
+        let by_old_name = record.renamed_from.iter().flat_map(|old| self.named(old));
+        // An offline node's names may be stale, and say nothing against a VM that is found on a live one.
+        self.named(name).chain(by_old_name).chain(self.unlisted()).filter(|guest| self.is_online(&guest.node))
+    }
+
+    /// Whether a search would read no other VM than this one, which is stopped and has not moved.
+    pub fn has_only_this_stopped_candidate(&self, record: &Record, vm: &Vm) -> bool {
+        let name = record.label();
+        let is_it =
+            |guest: &Guest| guest.vmid == vm.vmid && guest.node == vm.node && guest.power == Some(Power::Stopped);
+        matches!(Vec::from_iter(self.candidates(record, &name))[..], [only] if is_it(only))
+    }
+}
+
 impl Cluster {
     pub fn search(&self, record: &Record, age: Age) -> Result<Search> {
         let (name, survey) = (record.name()?, self.survey(age)?);
         let mut sorted = Sorted::default();
-        // An offline node's names may be stale, and say nothing against a VM that is found on a live one.
-        let by_old_name = record.renamed_from.iter().flat_map(|old| survey.named(old));
-        for guest in
-            survey.named(name).chain(by_old_name).chain(survey.unlisted()).filter(|guest| survey.is_online(&guest.node))
-        {
+        for guest in survey.candidates(record, name) {
             self.sort(record, guest, &mut sorted)?;
         }
         if sorted.ours.is_empty() {
@@ -145,8 +158,8 @@ impl Cluster {
 
     /// The same, for a stage that gives a VM its disks or its seed. What a new VM needs for that is read at once.
     pub fn locate_to_configure(&self, record: &mut Record) -> Result<Vm> {
-        let needs_file = record.image.is_some() || record.delivery().is_some_and(|by| by != Delivery::Native);
-        let node = record.status.node.clone().filter(|_| needs_file && record.status.phase == Some(Phase::New));
+        let node =
+            record.status.node.clone().filter(|_| record.has_a_file() && record.status.phase == Some(Phase::New));
         let list_storages = || node.iter().for_each(|node| drop(self.storages(node)));
         let hinted = join(list_storages, || self.hinted(record, true))?;
         self.or_search(record, hinted)

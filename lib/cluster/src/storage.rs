@@ -131,15 +131,19 @@ impl Cluster {
 
     /// The files of one kind on all online nodes, each with a node that reaches it. A shared storage is listed once.
     pub fn files_everywhere(&self, content: &str, age: Age) -> Result<Vec<(String, File)>> {
-        let (mut searched, mut all) = (BTreeSet::new(), Vec::new());
-        for node in self.survey(Age::Any)?.online_nodes() {
+        let survey = self.survey(Age::Any)?;
+        self.list_storages(survey.online_nodes());
+        let (mut seen, mut places) = (BTreeSet::new(), Vec::new());
+        for node in survey.online_nodes() {
             for storage in self.storages(node)?.holding(content) {
-                if searched.insert(self.storage_key(node, &storage.id)?) {
-                    all.extend(
-                        self.files(node, &storage.id, content, age)?.iter().map(|file| (node.to_owned(), file.clone())),
-                    );
+                if seen.insert(self.storage_key(node, &storage.id)?) {
+                    places.push((node, storage.id.clone()));
                 }
             }
+        }
+        let mut all = Vec::new();
+        for (node, files) in parallel_map(places, 8, |(node, id)| (node, self.files(node, &id, content, age))) {
+            all.extend(files?.iter().map(|file| (node.to_owned(), file.clone())));
         }
         Ok(all)
     }
@@ -147,7 +151,8 @@ impl Cluster {
     /// The seeds and the snippets of pvepipe's, of any stack.
     pub fn seeds_everywhere(&self, age: Age) -> Result<Arc<Vec<(String, String)>>> {
         self.seeds.get((), age, || {
-            let files = [self.files_everywhere("iso", age)?, self.files_everywhere("snippets", age)?].concat();
+            let kinds = parallel_map(["iso", "snippets"], 2, |content| self.files_everywhere(content, age));
+            let files = kinds.into_iter().collect::<Result<Vec<_>>>()?.concat();
             let volumes = files.into_iter().map(|(node, file)| (node, file.volume));
             Ok(volumes.filter(|(_, volume)| file_names::is_seed(volume)).collect())
         })

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pvepipe_decide::model::{spelling, stack_tag};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, parallel_map, read_ahead};
+use pvepipe_proxmox::shared::{Age, join, parallel_map};
 use pvepipe_record::{Code, Failure, Power, suggestion};
 use serde::Deserialize;
 
@@ -34,6 +34,7 @@ pub struct Node {
     /// In bytes, and only for a login that may audit the node.
     pub memory: Option<u64>,
     pub memory_used: Option<u64>,
+    pub cpus: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,9 +49,22 @@ pub struct Guest {
     pub name: Option<String>,
     pub pool: Option<String>,
     pub power: Option<Power>,
+    /// QEMU's own word, which tells a VM that is paused from one that runs. Few surveys ask for it.
+    pub qemu_state: Option<String>,
     /// As configured, in bytes.
     pub memory: u64,
     tags: String,
+}
+
+/// What a survey does beyond the usual, once it has the cluster's own list.
+pub(crate) struct Extras<'a> {
+    /// It runs while the nodes are listed.
+    pub meanwhile: &'a (dyn Fn(&Survey) + Sync),
+    pub asks_qemu_on: &'a (dyn Fn(&Survey, &str) -> bool + Sync),
+}
+
+impl Extras<'_> {
+    pub const NONE: Self = Self { meanwhile: &|_| {}, asks_qemu_on: &|_, _| false };
 }
 
 #[derive(Default, Deserialize)]
@@ -60,14 +74,38 @@ struct Row {
     kind: String,
     node: String,
     status: String,
+    qmpstatus: Option<String>,
     vmid: Loose,
     name: Loose,
     tags: Loose,
     pool: Loose,
     hastate: Loose,
     template: Loose,
+    maxcpu: Loose,
     maxmem: Loose,
     mem: Loose,
+}
+
+/// A row of the cluster's list. Each is converted as it is parsed, since thousands of rows would take much memory.
+#[derive(Deserialize)]
+#[serde(from = "Row")]
+enum Resource {
+    Node(String, Node),
+    Guest(Guest),
+    Other,
+}
+
+impl From<Row> for Resource {
+    fn from(row: Row) -> Self {
+        if row.kind != "node" {
+            return Guest::from_row(row).map_or(Self::Other, Self::Guest);
+        }
+        // A node whose statistics have stopped is `unknown`, but may well answer.
+        let online = row.status != "offline";
+        let node =
+            Node { online, memory: row.maxmem.number(), memory_used: row.mem.number(), cpus: row.maxcpu.number() };
+        Self::Node(row.node, node)
+    }
 }
 
 impl Guest {
@@ -82,9 +120,16 @@ impl Guest {
             name: row.name.0,
             pool: row.pool.0,
             power: None,
+            qemu_state: row.qmpstatus,
             memory: row.maxmem.number().unwrap_or_default(),
             tags: row.tags.0.unwrap_or_default(),
         })
+    }
+
+    /// Only a node's own list is fresh enough to tell the power.
+    fn from_its_node(row: Row) -> Option<Self> {
+        let power = Some(if row.status == "stopped" { Power::Stopped } else { Power::Running });
+        Self::from_row(row).map(|guest| Self { power, ..guest })
     }
 
     pub fn has_a_stack_tag(&self) -> bool {
@@ -97,6 +142,11 @@ impl Guest {
 }
 
 impl Survey {
+    /// The least time from this survey to the next.
+    pub(crate) fn spacing(&self) -> Duration {
+        SPACING_PER_GUEST * self.guests.len() as u32
+    }
+
     pub fn vms(&self) -> impl Iterator<Item = &Guest> {
         self.guests.values().filter(|guest| !guest.is_container)
     }
@@ -148,35 +198,33 @@ impl Cluster {
 
     fn read_listing(&self) -> Result<Survey> {
         let mut survey = Survey::default();
-        for row in self.api.get::<Vec<Row>>("/cluster/resources", &[])? {
-            if row.kind == "node" {
-                // A node whose statistics have stopped is `unknown`, but may well answer.
-                let node = Node {
-                    online: row.status != "offline",
-                    memory: row.maxmem.number(),
-                    memory_used: row.mem.number(),
-                };
-                survey.nodes.insert(row.node, node);
-            } else if let Some(guest) = Guest::from_row(row) {
-                survey.guests.insert(guest.vmid, guest);
+        for resource in self.api.get::<Vec<Resource>>("/cluster/resources", &[])? {
+            match resource {
+                Resource::Node(name, node) => drop(survey.nodes.insert(name, node)),
+                Resource::Guest(guest) => drop(survey.guests.insert(guest.vmid, guest)),
+                Resource::Other => {}
             }
         }
         Ok(survey)
     }
 
-    /// Asks at once for the two answers that a search for a new VM needs.
-    pub fn prepare_to_search(&self) {
-        read_ahead([&|| drop(self.survey(Age::Any)), &|| drop(self.permissions())]);
+    pub fn survey(&self, age: Age) -> Result<Arc<Survey>> {
+        self.survey_with(age, &Extras::NONE)
     }
 
-    pub fn survey(&self, age: Age) -> Result<Arc<Survey>> {
-        let spacing = |last: &Survey| SPACING_PER_GUEST * last.guests.len() as u32;
-        self.survey.get_spaced((), age, spacing, || {
-            let mut survey = Survey::clone(&*self.listing(Age::fresh())?);
-            let list = |node: String| (self.api.get::<Vec<Row>>(&format!("/nodes/{node}/qemu"), &[]), node);
-            for (rows, node) in parallel_map(survey.online_nodes().map(str::to_owned), 8, list) {
-                match rows {
-                    Ok(rows) => rows.into_iter().for_each(|row| freshen(&mut survey, &node, row)),
+    pub(crate) fn survey_with(&self, age: Age, extras: &Extras) -> Result<Arc<Survey>> {
+        self.survey.get_spaced((), age, Survey::spacing, || {
+            let listing = self.listing(Age::fresh())?;
+            let list = |node: &str| {
+                let query: &[_] = if (extras.asks_qemu_on)(&listing, node) { &[("full", "1")] } else { &[] };
+                let rows = self.api.get::<Vec<Row>>(&format!("/nodes/{node}/qemu"), query);
+                (rows.map(|rows| Vec::from_iter(rows.into_iter().filter_map(Guest::from_its_node))), node.to_owned())
+            };
+            let lists = join(|| (extras.meanwhile)(&listing), || parallel_map(listing.online_nodes(), 8, list));
+            let mut survey = Survey::clone(&listing);
+            for (guests, node) in lists {
+                match guests {
+                    Ok(guests) => guests.into_iter().for_each(|guest| freshen(&mut survey, &node, guest)),
                     Err(error) if matches!(error.failure.code, Code::NodeOffline | Code::Unreachable) => {
                         survey.nodes.entry(node).and_modify(|node| node.online = false);
                     }
@@ -192,12 +240,9 @@ impl Cluster {
     }
 }
 
-fn freshen(survey: &mut Survey, node: &str, row: Row) {
-    let power = Some(if row.status == "stopped" { Power::Stopped } else { Power::Running });
-    if let Some(fresh) = Guest::from_row(row) {
-        let listed = survey.guests.remove(&fresh.vmid);
-        let (pool, is_in_ha, has_failed_in_ha) =
-            listed.map(|old| (old.pool, old.is_in_ha, old.has_failed_in_ha)).unwrap_or_default();
-        survey.guests.insert(fresh.vmid, Guest { node: node.into(), power, pool, is_in_ha, has_failed_in_ha, ..fresh });
-    }
+fn freshen(survey: &mut Survey, node: &str, fresh: Guest) {
+    let listed = survey.guests.remove(&fresh.vmid);
+    let (pool, is_in_ha, has_failed_in_ha) =
+        listed.map(|old| (old.pool, old.is_in_ha, old.has_failed_in_ha)).unwrap_or_default();
+    survey.guests.insert(fresh.vmid, Guest { node: node.into(), pool, is_in_ha, has_failed_in_ha, ..fresh });
 }

@@ -35,7 +35,7 @@ pub struct Common {
     #[arg(long, global = true)]
     pub dry_run: bool,
     /// Handle this many records side by side; 1 keeps their order
-    #[arg(short, long, global = true, value_name = "N", default_value = "256")]
+    #[arg(short, long, global = true, value_name = "N", default_value = "200")]
     pub jobs: NonZeroUsize,
     /// Print the record's JSON Schema and exit
     #[arg(long, global = true)]

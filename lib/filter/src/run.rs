@@ -43,6 +43,7 @@ pub struct Filter {
     dry_run: bool,
     jobs: usize,
     retries: bool,
+    prepare: fn(),
     exit: AtomicU8,
 }
 
@@ -60,6 +61,7 @@ impl Filter {
             dry_run: common.dry_run,
             jobs: common.jobs.get(),
             retries: true,
+            prepare: || {},
             exit: AtomicU8::new(0),
         }
     }
@@ -67,6 +69,11 @@ impl Filter {
     /// For a tool's second stage in one pipeline, where an error under its name is the first stage's and must stand.
     pub fn without_retrying(self) -> Self {
         Self { retries: false, ..self }
+    }
+
+    /// [`Self::each`] calls this before it waits for the first record. It may start threads.
+    pub fn preparing(self, prepare: fn()) -> Self {
+        Self { prepare, ..self }
     }
 
     fn open(&self, object: Map<String, Value>) -> Envelope {
@@ -85,7 +92,8 @@ impl Filter {
     /// Handles records side by side, and writes each as soon as it is done. The work is finished even if the reader
     /// hangs up, so that what happens on a cluster does not depend on when it did.
     pub fn each(self, job: impl Fn(&mut Record) -> Result<(), Failure> + Sync) -> ExitCode {
-        share_one_heap();
+        keep_the_heap_small();
+        (self.prepare)();
         let crew = Crew {
             filter: &self,
             objects: Mutex::new(Objects::new(io::stdin())),
@@ -164,12 +172,15 @@ impl Filter {
     }
 }
 
-/// glibc gives threads up to eight heaps a core, and each keeps room for any cluster listing that it once held.
-fn share_one_heap() {
+/// glibc gives threads up to eight heaps a core, and each keeps room for any cluster listing that it once held. With a
+/// fixed threshold, such large blocks stay out of the heap, and go back to the system when they are freed. This must
+/// come before the first thread.
+fn keep_the_heap_small() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only sets a number in the allocator, under the allocator's own lock.
+    // SAFETY: it only sets numbers in the allocator, under the allocator's own lock.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10);
     }
 }
 

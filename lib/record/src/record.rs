@@ -186,6 +186,11 @@ impl Record {
         self.clone.as_ref().is_some_and(|clone| clone.linked)
     }
 
+    /// Whether its VM needs a file on a storage: an image, a seed ISO or snippets.
+    pub fn has_a_file(&self) -> bool {
+        self.image.is_some() || self.delivery().is_some_and(|delivery| delivery != Delivery::Native)
+    }
+
     /// How cloud-init reaches the guest, or `None` when the record has nothing to tell it.
     pub fn delivery(&self) -> Option<Delivery> {
         if let Some(asked) = self.cloud_init.as_ref().and_then(|cloud_init| cloud_init.delivery) {

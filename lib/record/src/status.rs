@@ -66,6 +66,9 @@ pub struct Status {
     /// The task that is still downloading the image. For the tools only.
     #[serde(skip_serializing_if = "is_default")]
     pub download: Option<String>,
+    /// The seed ISO that has been uploaded, and is yet to be attached. For the tools only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uploaded_seed: Option<String>,
     /// The VM's snapshots, oldest first, where a tool has listed them.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots: Option<Vec<SnapshotSummary>>,

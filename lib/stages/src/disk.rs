@@ -8,10 +8,14 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Failure, Image, Record};
 
 use crate::execute::Executor;
-use crate::scratch;
 use crate::stage::Stage;
+use crate::{scratch, seed};
 
-pub struct DiskStage;
+#[derive(Default)]
+pub struct DiskStage {
+    /// A new VM's seed ISO travels while its disks are made, for `pve-seed` to attach.
+    pub uploads_seed: bool,
+}
 
 /// A clone gets a new root disk in a `replace`, even if its record names no disk.
 fn renews_a_clone(record: &Record) -> bool {
@@ -33,19 +37,27 @@ impl Stage for DiskStage {
         if status::is_left_to_a_roll(record, &vm) {
             return Ok(());
         }
-        let source = root_source(executor, record, &vm)?;
-        // The CD goes in first, as a `boot_order` may name it.
-        if let Some(iso) = cdrom::wanted(record, &vm) {
-            let volume = stored_copy(executor.cluster, &vm, iso, record.status.cdrom.as_deref())?;
-            executor.converge(record, &mut vm, &|record, vm| cdrom::attach(record, vm, volume.as_deref()))?;
+        if self.uploads_seed {
+            seed::upload_meanwhile(executor, record, &vm.clone(), |record| make_disks(executor, record, &mut vm))
+        } else {
+            make_disks(executor, record, &mut vm)
         }
-        executor.converge(record, &mut vm, &|record, vm| disks::step(record, vm, source.as_deref()))?;
-        executor.converge(record, &mut vm, &cdrom::boot_order)?;
-        if renews_a_clone(record) {
-            scratch::remove(executor, record)?;
-        }
-        Ok(())
     }
+}
+
+fn make_disks(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
+    let source = root_source(executor, record, vm)?;
+    // The CD goes in first, as a `boot_order` may name it.
+    if let Some(iso) = cdrom::wanted(record, vm) {
+        let volume = stored_copy(executor.cluster, vm, iso, record.status.cdrom.as_deref())?;
+        executor.converge(record, vm, &|record, vm| cdrom::attach(record, vm, volume.as_deref()))?;
+    }
+    executor.converge(record, vm, &|record, vm| disks::step(record, vm, source.as_deref()))?;
+    executor.converge(record, vm, &cdrom::boot_order)?;
+    if renews_a_clone(record) {
+        scratch::remove(executor, record)?;
+    }
+    Ok(())
 }
 
 /// The volume to import the root disk from, if the VM is to get one.

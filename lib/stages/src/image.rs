@@ -7,10 +7,11 @@ use pvepipe_cluster::{Cluster, Stock};
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, Memo, lock};
+use pvepipe_proxmox::shared::{Age, Memo, lock, read_ahead};
 use pvepipe_record::{Action, Change, Code, Failure, Image, Note, Phase, Purpose, Record};
 
 use crate::execute::{Executor, Part, Progress, TransferImage, Transfers, stem_in_its_folder};
+use crate::settled;
 use crate::stage::Stage;
 
 /// A storage, and the stem of a file name on it.
@@ -123,6 +124,11 @@ impl ImageStage {
     }
 
     fn claim_place(&self, cluster: &Cluster, node: &str, image: &Image) -> Result<Place> {
+        // A call for a node that is down would be tried for long, so this takes preflight's word that it is up.
+        if settled::is_after_preflight() {
+            let files = || drop(cluster.files(node, image.storage(), image.content(), Age::Any));
+            read_ahead([&|| drop(cluster.listing(Age::Any)), &|| drop(cluster.storages(node)), &files]);
+        }
         cluster.listing(Age::Any)?.require_online(node)?;
         cluster.storages(node)?.usable(image.storage(), image.content())?;
         let place = (cluster.storage_key(node, image.storage())?, stem_in_its_folder(image));

@@ -43,7 +43,7 @@ pub use locate::{LocateIfThereStage, LocateStage};
 pub use ownership::adopt;
 pub use prune::PruneStage;
 pub use seed::SeedStage;
-pub use stage::Stage;
+pub use stage::{Stage, expect_work};
 pub use start::{StartStage, start};
 pub use status::StatusStage;
 pub use stop::{SHUTDOWN_SECONDS, StopStage};

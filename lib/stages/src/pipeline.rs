@@ -12,7 +12,7 @@ pub fn apply(adopt: bool, as_template: bool) -> Pipeline {
         Box::new(ImageStage::for_new_vms()),
         Box::new(CloneStage { adopt }),
         Box::new(EnsureStage { adopt }),
-        Box::new(DiskStage),
+        Box::new(DiskStage::default()),
         Box::new(SeedStage),
         if as_template { Box::new(TemplateStage) } else { Box::new(StartStage { first_boot_only: true }) },
     ]
@@ -23,7 +23,7 @@ pub fn replace() -> Pipeline {
         Box::new(ImageStage::for_all_vms()),
         Box::new(StopStage { seconds: SHUTDOWN_SECONDS }),
         Box::new(EnsureStage { adopt: false }),
-        Box::new(DiskStage),
+        Box::new(DiskStage::default()),
         Box::new(SeedStage),
         Box::new(StartStage { first_boot_only: false }),
     ]

@@ -10,7 +10,7 @@ use pvepipe_proxmox::shared::{Age, join};
 use pvepipe_record::{Delivery, Failure, Phase, Record};
 use pvepipe_seed::Files;
 
-use crate::execute::{Executor, UploadSeed, WriteSnippets};
+use crate::execute::{Executor, RemoveVolume, UploadSeed, WriteSnippets};
 use crate::leftovers;
 use crate::stage::Stage;
 
@@ -28,7 +28,7 @@ impl Stage for SeedStage {
 
     fn work(&self, executor: &Executor, record: &mut Record) -> Result<()> {
         let cluster = executor.cluster;
-        let mut vm = cluster.locate_to_configure(record)?;
+        let mut vm = locate(cluster, record)?;
         let Some(delivery) = seed::delivery(record, &vm) else { return Ok(()) };
         if status::is_left_to_a_roll(record, &vm) {
             return Ok(());
@@ -46,12 +46,49 @@ impl Stage for SeedStage {
 
         let mut candidates = listed_beside_the_seed(cluster, record, &vm)?;
         candidates.extend(attached.filter(|_| gone.is_none()));
+        candidates.extend(record.status.uploaded_seed.take());
         // Another run may have attached its own upload first.
         if let Medium::Iso { volume, .. } = medium {
             candidates.push(volume);
         }
         leftovers::remove_unused(executor, record, &mut vm, candidates)
     }
+}
+
+/// Finds the VM, and keeps `status.uploaded_seed` only if that ISO is within the VM's reach.
+fn locate(cluster: &Cluster, record: &mut Record) -> Result<Vm> {
+    let Some((node, volume)) = record.status.node.clone().zip(record.status.uploaded_seed.take()) else {
+        return cluster.locate_to_configure(record);
+    };
+    let mut is_there = false;
+    let look = || is_there = cluster.has_iso(&node, &volume).unwrap_or(false);
+    let vm = join(look, || cluster.locate_to_configure(record))?;
+    record.status.uploaded_seed = (is_there && vm.node == node).then_some(volume);
+    Ok(vm)
+}
+
+/// Runs `job`, and meanwhile uploads the ISO that a new VM lacks. If that fails, this stage tries again and says why.
+pub(crate) fn upload_meanwhile(
+    executor: &Executor,
+    record: &mut Record,
+    vm: &Vm,
+    job: impl FnOnce(&mut Record) -> Result<()>,
+) -> Result<()> {
+    let lacks_iso = record.delivery() == Some(Delivery::Iso) && attached_volume(record, vm).is_none();
+    if record.status.dry_run || !lacks_iso || !vm.is_new(&own_mark(record, vm)?) {
+        return job(record);
+    }
+    let (cluster, mut unreported) = (executor.cluster, record.clone());
+    unreported.status.uploaded_seed = None;
+    let mut uploaded = None;
+    let upload = || uploaded = provide_iso(&Executor::new(cluster), &mut unreported, vm, None).ok();
+    let outcome = join(upload, || job(record));
+    match (&outcome, uploaded) {
+        // No other run knows of it. If it will not go, the next `apply` or `destroy` finds it.
+        (Err(_), Some(volume)) => drop(executor.perform(record, RemoveVolume { node: &vm.node, volume: &volume })),
+        (_, uploaded) => record.status.uploaded_seed = uploaded,
+    }
+    outcome
 }
 
 fn attached_volume(record: &Record, vm: &Vm) -> Option<String> {
@@ -97,16 +134,18 @@ fn provide_snippets(executor: &Executor, record: &mut Record, vm: &Vm) -> Result
 
 fn provide_iso(executor: &Executor, record: &mut Record, vm: &Vm, gone: Option<&str>) -> Result<String> {
     let files = files(executor.cluster, record, vm)?;
-    upload_unless_attached(executor, record, vm, &files, gone)
+    let uploaded = record.status.uploaded_seed.clone();
+    upload_unless_there(executor, record, vm, &files, gone, uploaded)
 }
 
-/// Gives the volume.
-pub(crate) fn upload_unless_attached(
+/// Gives the volume. `uploaded` is one that is known to exist, but is not attached.
+pub(crate) fn upload_unless_there(
     executor: &Executor,
     record: &mut Record,
     vm: &Vm,
     files: &Files,
     gone: Option<&str>,
+    uploaded: Option<String>,
 ) -> Result<String> {
     let storage = executor.cluster.seed_storage(record, &vm.node)?;
     let must_be_shared = own_mark(record, vm)?.reseed.is_some() && executor.cluster.is_placed_by_ha(record, vm)?;
@@ -114,7 +153,7 @@ pub(crate) fn upload_unless_attached(
         UploadSeed { vm, storage: &storage.id, iso: &files.iso()?, content_hash: &files.hash(), must_be_shared };
     let wanted = upload.likely_volume(record);
     let will_do = |volume: &String| seed::is_same_seed(volume, &wanted) && Some(volume.as_str()) != gone;
-    match attached_volume(record, vm).filter(will_do) {
+    match attached_volume(record, vm).into_iter().chain(uploaded).find(will_do) {
         Some(volume) => Ok(volume),
         None => executor.perform(record, upload),
     }

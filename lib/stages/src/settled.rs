@@ -11,6 +11,11 @@ fn this_run() -> Option<String> {
     env::var("PVEPIPE_RUN").ok().filter(|run| !run.is_empty())
 }
 
+/// Whether a flow runs this tool, and so has just put its records through preflight.
+pub fn is_after_preflight() -> bool {
+    this_run().is_some()
+}
+
 /// Of all that a record says, without its status.
 pub fn hash(record: &Record) -> String {
     let fields = Record { status: Status::default(), ..record.clone() };

@@ -7,6 +7,13 @@ use pvepipe_record::{Failure, Record};
 use crate::execute::{Executor, Forecast};
 use crate::settled;
 
+/// For the start of a stage's tool. In a flow, work is on its way, so the tool can connect while it waits for that.
+pub fn expect_work() {
+    if settled::is_after_preflight() {
+        Cluster::connect_ahead();
+    }
+}
+
 pub trait Stage: Sync {
     /// The command that runs this stage, with the flags that change what it does to an existing VM.
     fn command(&self) -> &'static str;

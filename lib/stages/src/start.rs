@@ -1,11 +1,13 @@
 //! The stage of `pve-vm start`, and the care that a first start takes.
 
+use std::sync::Mutex;
+
 use pvepipe_cluster::{Cluster, status};
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::difference::{Difference, Remedy};
 use pvepipe_decide::plan::{first_start, own_mark};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::Age;
+use pvepipe_proxmox::shared::{Age, join};
 use pvepipe_record::{Action, Change, Code, Note, Phase, Power, Record};
 
 use crate::execute::{Executor, Start};
@@ -27,7 +29,7 @@ impl Stage for StartStage {
         record.status.first_boot = None;
         let arrival = Age::fresh();
         let seen_earlier = record.status.instance.clone();
-        let mut vm = executor.cluster.locate(record)?;
+        let mut vm = locate(executor.cluster, record, arrival)?;
         if vm.is_template() {
             record.status.add_note(Note::new("power", "a template cannot be started"));
             return Ok(());
@@ -44,6 +46,20 @@ impl Stage for StartStage {
             if seen_earlier.is_some() && seen_earlier == record.status.instance { arrival } else { Age::fresh() };
         start(executor, record, &mut vm, made)
     }
+}
+
+/// Where a first start is due, its searches begin while the VM is read.
+fn locate(cluster: &Cluster, record: &mut Record, arrival: Age) -> Result<Vm> {
+    // The other records share that search, or wait for the next. A thread for each would only take memory.
+    static HEAD_START: Mutex<()> = Mutex::new(());
+    if record.status.phase != Some(Phase::New) || record.status.dry_run || !record.is_to_run() {
+        return cluster.locate(record);
+    }
+    let locate = |record: &mut Record| cluster.locate(record).inspect(|vm| cluster.count_as_a_neighbour(vm));
+    let Ok(_head_start) = HEAD_START.try_lock() else { return locate(record) };
+    let has_claims = !record.status.claims.is_empty();
+    let search = || if has_claims { drop(cluster.claimed(arrival)) } else { drop(cluster.survey(arrival)) };
+    join(search, || locate(record))
 }
 
 fn note_other_power(cluster: &Cluster, record: &mut Record, vm: &Vm) -> Result<()> {

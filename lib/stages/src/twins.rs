@@ -6,7 +6,7 @@ use pvepipe_cluster::{Found, Search};
 use pvepipe_decide::model::Vm;
 use pvepipe_proxmox::Result;
 use pvepipe_proxmox::shared::Age;
-use pvepipe_record::{Code, Failure, Record};
+use pvepipe_record::{Code, Failure, Power, Record};
 
 use crate::execute::Executor;
 use crate::spare;
@@ -15,6 +15,11 @@ use crate::spare;
 pub fn resolve(executor: &Executor, record: &mut Record, vm: &mut Vm, mut made: Age) -> Result<()> {
     // A search would not find a VM that is only planned.
     if record.status.dry_run {
+        return Ok(());
+    }
+    // With nobody else to read, the VM's own reading will do: the write that announces its start carries the digest.
+    if executor.cluster.survey(made)?.has_only_this_stopped_candidate(record, vm) {
+        vm.power = Some(Power::Stopped);
         return Ok(());
     }
     let mut tries = executor.cluster.tries();

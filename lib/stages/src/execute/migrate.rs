@@ -53,8 +53,7 @@ impl Operation for Migrate<'_> {
         }
         // A task can fail after the VM has moved, and another run may have moved it. So where it is decides.
         vm.node = target.into();
-        cluster.reread(vm)?;
-        cluster.read_power(vm)?;
+        cluster.reread_with_power(vm)?;
         if vm.node == target {
             return Ok(());
         }

@@ -38,7 +38,7 @@ pub fn give_back_seed(executor: &Executor, record: &mut Record, vm: &mut Vm) -> 
         return Ok(());
     }
     let files = files(executor.cluster, record, vm)?;
-    let volume = seed::upload_unless_attached(executor, record, vm, &files, None)?;
+    let volume = seed::upload_unless_there(executor, record, vm, &files, None, None)?;
     executor.converge(record, vm, &|record, vm| identity::reseed(record, vm, &volume))?;
     let tie = tie_note(record, vm, &*executor.cluster.storages(&vm.node)?);
     record.status.add_notes(tie);
