@@ -16,16 +16,27 @@ records_and_strays() {
   return $((status * 2))
 }
 
+# One process can find the strays and compare, unless something is to see them in between: -target, -save, or a stage of
+# a user's flow.
+compares_in_one_go() {
+  defined compare_with_strays && [[ ${#targets[@]} == 0 && -z $save_dir && $flow_dir == "$flows"/* ]]
+}
+
 fleet_status() {
-  local all incomplete=
+  local all incomplete='' pipeline=compare
   require_part compare
-  all=$(records_and_strays)
+  if compares_in_one_go; then
+    pipeline=compare_with_strays
+    all=$(records) || return 1
+  else
+    all=$(records_and_strays)
+  fi
   case $? in
     0) ;;
     2) incomplete=--failed ;;
     *) return 1 ;;
   esac
-  run "status $incomplete" "$all" around compare
+  run "status $incomplete" "$all" around "$pipeline"
   case $? in
     0) ;;
     "$has_changes") exit_status=2 ;;

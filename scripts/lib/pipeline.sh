@@ -5,24 +5,40 @@
 converge() {
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
   local -x PVEPIPE_RUN
+  local checked
   draw_run
-  preflight_for_apply |
-    begin_images |
+  checked=$(preflight_for_apply)
+  case $? in
+    0) emit "$checked" | make_vms | enrol_in_ha ;;
+    "$all_settled") emit "$checked" | enrol_in_ha ;;
+    # The stages only pass failed records on, and -save keeps a file for each.
+    *) emit "$checked" | make_vms | enrol_in_ha; return 1 ;;
+  esac
+}
+
+make_vms() {
+  begin_images |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |
     stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |
     finish_images |
-    stage disk pve-disk "${common[@]}" |
+    make_disks |
     stage seed pve-seed "${common[@]}" |
-    start_or_convert |
-    enrol_in_ha
+    start_or_convert
 }
 
 # status.
+# shellcheck disable=SC2120
 compare() {
   local as_template=
   need_tools pve-vm
   [[ $last_stage != template ]] || as_template=--template
-  stage status pve-vm status "${common[@]}" $as_template
+  stage status pve-vm status "${common[@]}" $as_template "$@"
+}
+
+# status, with add_strays in the same process.
+compare_with_strays() {
+  local stray_flags
+  find_stray_flags && compare --with-strays "${stray_flags[@]}"
 }
 
 # What no guest notices is done to all VMs at once, and the rest one VM at a time.

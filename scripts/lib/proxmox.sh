@@ -8,10 +8,15 @@ preflight() {
   stage check pve-check "${common[@]}" "${allow[@]}" "${target_flags[@]}" "$@"
 }
 
+# pve-check's status for "no stage has anything to do".
+# shellcheck disable=SC2034
+all_settled=3
+
 preflight_for_apply() {
-  local as_template=
+  local as_template='' may_end_early=--exit-if-settled
   [[ $last_stage != template ]] || as_template=--template
-  preflight "${adopt[@]}" "${plan_flags[@]}" ${owns_stack:+--orphans} $as_template
+  [[ -z $save_dir${before_start[0]-} ]] || may_end_early=
+  preflight "${adopt[@]}" "${plan_flags[@]}" ${owns_stack:+--orphans} $as_template $may_end_early
 }
 
 # Within one run, the stages pass on unread a record for which preflight has found nothing to do. With -save, each stage
@@ -21,17 +26,22 @@ draw_run() {
   [[ -n $save_dir ]] || PVEPIPE_RUN=$$.$RANDOM.$RANDOM
 }
 
-# VMs are made while their image arrives. Saved stages run one after another, and a dry run downloads nothing.
-overlaps_images() {
+# VMs are made while their image arrives, and disks while the seed does. Saved stages run one after another, and a dry run
+# transfers nothing.
+overlaps_transfers() {
   [[ -z $save_dir$dry_run ]]
 }
 
 begin_images() {
-  if overlaps_images; then stage image pve-image --no-wait "${common[@]}"; else stage image pve-image "${common[@]}"; fi
+  if overlaps_transfers; then stage image pve-image --no-wait "${common[@]}"; else stage image pve-image "${common[@]}"; fi
 }
 
 finish_images() {
-  if overlaps_images; then stage image pve-image --finish "${common[@]}"; else cat; fi
+  if overlaps_transfers; then stage image pve-image --finish "${common[@]}"; else cat; fi
+}
+
+make_disks() {
+  if overlaps_transfers; then stage disk pve-disk --upload-seed "${common[@]}"; else stage disk pve-disk "${common[@]}"; fi
 }
 
 start_or_convert() {
@@ -56,15 +66,22 @@ find_whole_stacks() {
   if [[ -n $owns_stack ]] || defined named_elsewhere; then whole+=("--whole-stack=${var_stack:-default}"); fi
 }
 
-add_strays() {
-  local whole=() flags=() name names=''
-  need_tools pve-vm
+# Sets $stray_flags, which say where to look for strays, and what is none.
+find_stray_flags() {
+  local whole=() name names=''
   find_whole_stacks
-  if defined named_elsewhere; then names=$(named_elsewhere) || return; fi
-  for name in $names; do flags+=("--named=$name"); done
-  for name in "${targets[@]}"; do [[ $name != */* ]] || flags+=("--stack=${name%/*}"); done
-  [[ $last_stage != template ]] || flags+=(--no-vms)
-  stage strays pve-vm strays "${common[@]}" "${whole[@]}" "${flags[@]}" ${var_stack:+"--stack=$var_stack"} ${images:+--images}
+  stray_flags=("${whole[@]}")
+  if defined named_elsewhere; then names=$(named_elsewhere </dev/null) || return; fi
+  for name in $names; do stray_flags+=("--named=$name"); done
+  for name in "${targets[@]}"; do [[ $name != */* ]] || stray_flags+=("--stack=${name%/*}"); done
+  [[ $last_stage != template ]] || stray_flags+=(--no-vms)
+  stray_flags+=(${var_stack:+"--stack=$var_stack"} ${images:+--images})
+}
+
+add_strays() {
+  local stray_flags
+  need_tools pve-vm
+  find_stray_flags && stage strays pve-vm strays "${common[@]}" "${stray_flags[@]}"
 }
 
 locate_guests() {

@@ -2,6 +2,8 @@
 # The verbs that every flow has. The front half is captured and checked whole before the back half sees any of it.
 
 exit_status=0
+# The records as the verb's pipeline has left them, for a flow's last_advice.
+reported=
 # pve-report's status for "there are changes"; its 2 means bad usage, as in every tool.
 has_changes=3
 
@@ -41,6 +43,7 @@ run() {
   [[ $input != *'"ha":'* ]] || uses_ha=1
   output=$(emit "$input" | "$@") || failed=--failed
   [[ $report != *--failed ]] || failed=
+  reported=$output
   # shellcheck disable=SC2086
   emit "$output" | pve-report $report $failed --errors-shown ${json:+--json} "${verbosity[@]}"
 }
@@ -88,7 +91,7 @@ verb_plan() {
   fi
   wanted=$(records_to_converge) || return
   plan=$(run "plan --detailed-exitcode" "$wanted" with_progress dry around converge)
-  status=$?
+  status=$? reported=$plan
   # A reader that hangs up early is no failure.
   [[ -t 1 && -z $json ]] || (emit "$plan") 2>/dev/null
   case $status in

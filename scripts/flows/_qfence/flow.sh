@@ -16,12 +16,18 @@ front() {
 
 # Only the cluster knows where the voters are: another flow, HA or a migration may have put two on one node.
 last_advice() {
-  local found
+  local found=$reported
   [[ $verb =~ ^(plan|apply|status|sync|replace)$ && -z $quiet$saved_plan ]] || return 0
-  found=$(list_vms 2>/dev/null | jq -r '"--found=\(.name)=\(.status.node)"') ||
-    { say "warning: the stack's VMs could not be listed, so voters may share a node unnoticed" && return; }
-  # shellcheck disable=SC2086 # Neither name can hold a space.
-  variables | qfence-peers --warn-of=nodes $found >/dev/null
+  if [[ -z $found || ${#targets[@]} != 0 ]] || has_voters_elsewhere; then
+    found=$(list_vms 2>/dev/null) ||
+      { say "warning: the stack's VMs could not be listed, so voters may share a node unnoticed" && return; }
+  fi
+  variables | qfence-peers --warn-of=nodes --found-in <(emit "$found") >/dev/null
+}
+
+# Whether the peer list has a voter that these variables do not make.
+has_voters_elsewhere() {
+  [[ $(variables | qfence-peers -q) == *'"create":false'* ]]
 }
 
 # qfence_outputs FILTER: FILTER picks the flow's own from among them.
@@ -40,7 +46,7 @@ all_voters() {
 
 # Every voter in the peer list counts as named, whichever run made it.
 named_elsewhere() {
-  variables | qfence-peers -q | jq -r .name
+  ! has_voters_elsewhere || variables | qfence-peers -q | jq -r .name
 }
 
 # on_guests RECORDS STEP ARGUMENT...: the user's stdin is the step's descriptor 3.

@@ -242,9 +242,9 @@ fn options_reach_the_stages_that_take_them() {
     let shell = Shell::installed();
     shell.run(r#"pvepipe k3s apply -adopt --wait -allow no_space -parallelism=2 -target 'vm.node["k3s-dev-2"]'"#).ok();
     let calls = [
-        "pve-check --jobs 2 --allow=no_space --target=k3s-dev-2 --adopt --orphans",
+        "pve-check --jobs 2 --allow=no_space --target=k3s-dev-2 --adopt --orphans --exit-if-settled",
         "pve-clone --jobs 2 --adopt",
-        "pve-disk --jobs 2",
+        "pve-disk --upload-seed --jobs 2",
         "pve-image --finish --jobs 2",
         "pve-image --no-wait --jobs 2",
         "pve-seed --jobs 2",

@@ -50,7 +50,9 @@ fn commands_passed(lab: &Lab, verb: &str) -> Vec<String> {
     let passed = lab.read("passed");
     // The image stage is run in two halves.
     let commands = passed.lines().filter(|line| !line.contains("--dry-run") && !line.contains("--finish"));
-    commands.map(|line| line.replace(" --no-wait", "").replace(" --target=web1", "")).collect()
+    let without_flags =
+        |line: &str| line.replace(" --no-wait", "").replace(" --upload-seed", "").replace(" --target=web1", "");
+    commands.map(without_flags).collect()
 }
 
 #[test]
