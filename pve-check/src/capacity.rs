@@ -1,4 +1,4 @@
-//! Space and memory. Thin storage and overcommitted memory make a shortfall a risk rather than a failure.
+//! CPUs, space and memory. Thin storage and overcommitted memory make a shortfall a risk rather than a failure.
 
 use std::collections::BTreeMap;
 
@@ -21,6 +21,7 @@ fn gib(bytes: u64) -> String {
 }
 
 pub fn check(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
+    check_cpus(cluster, all)?;
     check_memory(cluster, all)?;
     check_space(cluster, all)
 }
@@ -57,6 +58,20 @@ fn check_space(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
             wanted_by.into_iter().for_each(|index| all[index].problems.push(failure.clone()));
         } else if free < bytes {
             say::warn("", format_args!("{message}; that works only on thin storage, and until the disks fill"));
+        }
+    }
+    Ok(())
+}
+
+/// Proxmox makes such a VM, and refuses only its start.
+fn check_cpus(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
+    let survey = cluster.survey(Age::Any)?;
+    for Findings { node, cpus, problems, .. } in all.iter_mut().filter(|findings| findings.has_a_start()) {
+        let Some(node) = node else { continue };
+        let installed = survey.nodes.get(node).and_then(|node| node.cpus).filter(|installed| *installed > 0);
+        if let Some(installed) = installed.filter(|installed| installed < cpus) {
+            let message = format!("{cpus} cores are more than {node} has ({installed}), so the VM could not start");
+            problems.push(Failure::new(Code::Unsupported, message).hint("ask for fewer cores, or name another node"));
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use pvepipe_decide::plan::claims::Claim;
 use pvepipe_decide::plan::needs::Need;
+use pvepipe_decide::plan::privileges::Privilege;
 use pvepipe_record::{Failure, Record, Status};
 
 pub struct Findings<'a> {
@@ -15,6 +16,8 @@ pub struct Findings<'a> {
     pub memory_mib: u32,
     /// How much of that the node does not give it yet.
     pub more_memory_mib: u32,
+    /// Of a VM whose first boot lies ahead.
+    pub cpus: u32,
     /// The addresses and MACs that are new to the VM.
     pub claims: Vec<Claim>,
     /// What the later stages would report, if the VM exists and they have nothing to do.
@@ -33,6 +36,7 @@ impl<'a> Findings<'a> {
             vmid: None,
             memory_mib: 0,
             more_memory_mib: 0,
+            cpus: 0,
             claims: Vec::new(),
             idle_status: None,
             grounds: Vec::new(),
@@ -46,6 +50,10 @@ impl<'a> Findings<'a> {
 
     pub fn has_writes(&self) -> bool {
         !self.needs.is_empty()
+    }
+
+    pub fn has_a_start(&self) -> bool {
+        self.needs.iter().any(|need| matches!(need, Need::OnVm(_, Privilege::Named("VM.PowerMgmt"))))
     }
 
     /// Bytes by storage. A file counts as nothing, so that it only needs a storage that is not full.

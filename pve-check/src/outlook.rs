@@ -43,6 +43,7 @@ pub fn judge(
     let is_first_boot = built.awaits_first_boot(&own_mark(record, built)?, record);
     if is_first_boot {
         judge_first_boot(cluster, findings, record, built)?;
+        findings.cpus = built.config.cpus();
     }
     if is_first_boot || built.is_running() {
         let in_use = before.filter(|vm| vm.is_running()).map_or(0, |vm| vm.config.memory_mib());

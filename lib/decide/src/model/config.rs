@@ -55,6 +55,11 @@ impl Config {
         self.get("cores").and_then(|cores| cores.parse().ok()).unwrap_or(1)
     }
 
+    /// The cores of all its sockets.
+    pub fn cpus(&self) -> u32 {
+        self.cores().saturating_mul(self.get("sockets").and_then(|sockets| sockets.parse().ok()).unwrap_or(1))
+    }
+
     pub fn uuid(&self) -> Option<String> {
         Props::parse(self.in_force("smbios1")?, "").get("uuid").map(str::to_owned)
     }
