@@ -150,7 +150,9 @@ fn a_founder_that_loses_its_database_does_not_found_again() {
     site.unchanged(|| site.k3s("apply").fails("k3s_refused").says("replace -target k3s-dev-1"));
 
     // With the key that it was founded with, it does: under the same CA, so that only the members tell.
-    site.on("k3s-dev-1", &format!("echo 'cluster-init: true' >{DROP_INS}/52-pvepipe-entry.yaml; {lose_it}"));
+    // It is stopped first, or one of its restarts could found a cluster in between.
+    let let_it_found = format!("echo 'cluster-init: true' >{DROP_INS}/52-pvepipe-entry.yaml");
+    site.on("k3s-dev-1", &format!("systemctl stop k3s; {let_it_found}; {lose_it}"));
     site.until("a second cluster", |world| world["clusters"][1]["nodes"]["k3s-dev-1"].is_object());
     site.unchanged(|| {
         site.k3s("apply").fails("k3s_refused").says("more than one etcd cluster");
