@@ -50,12 +50,23 @@ impl Lab {
     /// Waits until a hook has made this file.
     #[track_caller]
     pub fn await_file(&self, name: &str) {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while !self.path(name).exists() {
-            assert!(Instant::now() < deadline, "nothing made {name}");
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        assert!(soon(|| self.path(name).exists()), "nothing made {name}");
     }
+
+    /// Waits until this many calls have been answered whose path ends in this way.
+    #[track_caller]
+    pub fn await_calls(&self, ending: &str, count: usize) {
+        let answered = || self.requests().iter().filter(|request| request.path.ends_with(ending)).count();
+        assert!(soon(|| answered() >= count), "only {} calls of {ending}", answered());
+    }
+}
+
+fn soon(has_happened: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !has_happened() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    has_happened()
 }
 
 impl Job<'_> {

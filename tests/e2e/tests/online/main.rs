@@ -2,6 +2,7 @@
 
 mod adoption;
 mod agent;
+mod call_counts;
 mod callers_shell;
 mod cdrom;
 mod clones;
@@ -40,11 +41,13 @@ mod random;
 mod rolls;
 mod root_disk;
 mod saved_plans;
+mod seed_ahead;
 mod seeds;
 mod sick_cluster;
 mod signals;
 mod slips;
 mod snapshots;
+mod spare_connections;
 mod status;
 mod sync;
 mod tied_seeds;
