@@ -16,6 +16,7 @@ mod hotplug;
 mod live_migration;
 mod mappings;
 mod moves;
+mod other_clients;
 mod power;
 mod quorum;
 mod refusals;
