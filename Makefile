@@ -45,7 +45,7 @@ test-live: build
 	tests/live/run
 
 bench:
-	tests/bench/run
+	tests/bench/run $(if $(PROVIDER),--provider "$(PROVIDER)") $(ARGS)
 
 lint:
 	cargo fmt --check

@@ -8,6 +8,8 @@ from floor import Chain, Floor
 from simulator import HERE, Json, Lab
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPFixBAMid+u93FJJdc2QVVE61Qn57yWp8Ckycr+sUiX you@example.lan"
+# The other contenders are given VMIDs from here on, which spares them the search for free ones.
+FIRST_VMID = 100_000
 
 
 @dataclass
@@ -19,6 +21,9 @@ class Job:
     cluster: Json
     template_nodes: dict[int, str]
     floor: Callable[[Floor], Chain]
+
+    def command(self, verb: str) -> list[str]:
+        return ["pvepipe", self.flow, verb, *self.arguments]
 
     @property
     def nodes(self) -> int:

@@ -8,7 +8,7 @@ from statistics import median
 
 import jobs
 from simulator import HERE, Lab, Run
-from table import Line, at_most, spread, under
+from table import Row, at_most, network, spread, under
 
 
 def wall(lab: Lab, command: list[str], stdin: str, repeats: int) -> list[float]:
@@ -23,12 +23,12 @@ def wall(lab: Lab, command: list[str], stdin: str, repeats: int) -> list[float]:
     return times
 
 
-def offline(lab: Lab, repeats: int) -> list[Line]:
+def offline(lab: Lab, repeats: int) -> list[Row]:
     flows = lab.folder / "share/pvepipe/flows"
     tfvars = ["tfvars", f"{flows}/qfence/variables.json", "--var-file", f"{HERE}/inputs/qfence.tfvars"]
     record = jobs.flow(lab, "k3s").records[0]
     del record["cloud_init"]["rendered"]
-    lines = []
+    rows = []
     for command, stdin in [
         (tfvars, ""),
         (["qfence-peers", "-q"], lab.output(tfvars)),
@@ -36,20 +36,28 @@ def offline(lab: Lab, repeats: int) -> list[Line]:
         (["pve-report", "records"], json.dumps(record)),
     ]:
         times = [seconds * 1000 for seconds in wall(lab, command, stdin, 30 * repeats)]
-        target = under("median", median(times), 5, "ms")
-        lines.append(Line(f"`{command[0]}`, one input", pvepipe=spread(times, "ms"), verdicts=[target]))
+        target = under(median(times), 5, " ms")
+        rows.append({"Work": f"`{command[0]}`, one input", "pvepipe": spread(times, "ms"), "Target": target})
 
     def render(count: int) -> list[float]:
         records = (json.dumps(record | {"name": f"vm-{index}"}) for index in range(count))
         return wall(lab, ["ci-render"], "\n".join(records), repeats)
 
     few, many = render(1000), render(10_000)
-    target = at_most("the time per record at 1,000", median(many) / median(few) / 10, 1.2)
-    return [*lines, Line("`ci-render`, 10,000 records", pvepipe=spread(many), verdicts=[target])]
+    linear = {
+        "Work": "`ci-render`, 10,000 records",
+        "pvepipe": spread(many),
+        "Compared with": f"10 × 1,000: {spread([10 * seconds for seconds in few])}",
+        "Target": at_most(median(many) / median(few) / 10, 1.2),
+    }
+    return [*rows, linear]
 
 
-def upload(lab: Lab, rtt_ms: float, repeats: int) -> Line:
-    """At time scale 0: the node's copy afterwards takes 5 s for either client, which would pull the ratio towards 1."""
+def upload(lab: Lab, rtt_ms: float, repeats: int) -> tuple[Row, float]:
+    """Also gives the peak of memory, in MiB.
+
+    At time scale 0: the node's copy afterwards takes 5 s for either client, which would pull the ratio towards 1.
+    """
     image, size = lab.folder / "image.qcow2", 2 << 30
     image.write_bytes(b"QFI\xfb" + (3).to_bytes(4) + bytes(16) + size.to_bytes(8))
     os.truncate(image, size)
@@ -61,23 +69,22 @@ def upload(lab: Lab, rtt_ms: float, repeats: int) -> Line:
     # The first upload to a fresh simulator is slower, so the two take turns at going first.
     for turn in range(2 * repeats):
         with lab.cluster({}, rtt_ms, time_scale=0) as cluster:
-            url = cluster.env["PROXMOX_VE_ENDPOINT"] + "api2/json/nodes/pve1/storage/local/upload"
-            login = f"Authorization: PVEAPIToken={cluster.env['PROXMOX_VE_API_TOKEN']}"
-            options = ["-sSf", "--cacert", cluster.env["PVE_SIM_CA_FILE"], "-H", login, "-H", "Expect:"]
+            url = cluster.api + "/nodes/pve1/storage/local/upload"
             both = [
                 (ours, ["pve-image"], json.dumps({"node": "pve1", "image": {"path": str(image), "file_name": "ours"}})),
-                (curl, ["curl", *options, "-F", "content=import", "-F", f"filename=@{image}", url], ""),
+                (curl, [*cluster.curl, "-H", "Expect:", "-F", "content=import", "-F", f"filename=@{image}", url], ""),
             ]
             for runs, command, stdin in reversed(both) if turn % 2 else both:
                 runs.append(cluster.time(command, stdin))
-        files = json.loads((cluster.folder / "snapshot.json").read_text())["files"]
+        files = cluster.dump()["files"]
         if [file["size"] for file in files] != [size, size] or files[0]["sha256"] != files[1]["sha256"]:
             raise SystemExit(f"bench: pve-image and curl did not leave the same file: {files}")
     image.unlink()
     times, curl_times = [run.seconds for run in ours], [run.seconds for run in curl]
-    verdicts = [
-        at_most("`curl`", median(times) / median(curl_times), 1.1),
-        under("memory", max(run.peak_mib for run in ours), 32, "MiB"),
-    ]
-    network = f"{rtt_ms:g} ms" if rtt_ms else "LAN"
-    return Line("uploading 2 GiB", network, f"`curl` {spread(curl_times)}", spread(times), verdicts=verdicts)
+    row = {
+        "Work": f"Uploading 2 GiB, {network(rtt_ms)}",
+        "pvepipe": spread(times),
+        "Compared with": f"`curl`: {spread(curl_times)}",
+        "Target": at_most(median(times) / median(curl_times), 1.1),
+    }
+    return row, max(run.peak_mib for run in ours)

@@ -1,98 +1,80 @@
-"""The rows that make VMs, and then find nothing to do."""
+"""Races the contenders: each makes a job's VMs on a cluster of its own, and then finds nothing to do."""
 
-import re
 import sys
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from statistics import median
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-import contenders
-from floor import Floor, seconds
+import with_ansible
+import with_tofu
+from floor import TASKS_PER_NODE, Floor
 from jobs import Job
 from same_vms import left_in, require_same
-from simulator import Json, Lab, Run
-from table import Line, at_most, spread, under, verdict
+from simulator import Cluster, Json, Lab, Run
+from table import network
+from with_tofu import Tofu
+
+# What is timed: the run that makes the VMs, and then each verb with nothing to do.
+FIRST = "first"
+VERBS = {"pvepipe": ["plan", "apply", "status"], "ansible": ["apply"], "tofu": ["plan", "apply"]}
 
 
 @dataclass
 class Race:
+    work: str
     job: Job
     floor: Floor
-    runs: dict[str, list[Run]]
+    tofu: Tofu | None
+    # False lets every contender work on all VMs at once. Such a race has no floor, and ends when the VMs are made.
+    is_bounded: bool = True
+    # By contender, and by FIRST or the verb.
+    runs: dict[tuple[str, str], list[Run]] = field(default_factory=lambda: defaultdict(list))
 
-    def times(self, kind: str) -> list[float]:
-        return [run.seconds for run in self.runs[kind]]
+    @property
+    def rtt_ms(self) -> float:
+        return round(self.floor.rtt * 1000, 6)
 
-    def line(self, work: str, floor: float, ours: str, theirs: str) -> Line:
-        network = f"{self.floor.rtt * 1000:g} ms" if self.floor.rtt else "LAN"
-        return Line(work, network, spread([floor]), spread(self.times(ours)), spread(self.times(theirs)))
+    def times(self, name: str, kind: str) -> list[float]:
+        return [run.seconds for run in self.runs[name, kind]]
 
-    def lead(self, floor: float, ours: str, theirs: str, least: int) -> list[str]:
-        if not (self.runs[ours] and self.runs[theirs]):
-            return []
-        ratio, best = median(self.times(theirs)) / median(self.times(ours)), median(self.times(theirs)) / floor
-        beyond = f"; the floor is {best:.1f}x" if best < least else ""
-        return [verdict(f"{ratio:.1f}x faster than Ansible (at least {least}{beyond})", ratio >= least)]
+    def run(self, lab: Lab, repeats: dict[str, int]) -> None:
+        """The contenders take turns, so that a busy moment does not fall on one of them alone."""
+        first: Json = {}
+        for turn in range(max(repeats.values())):
+            for name in (name for name in repeats if turn < repeats[name]):
+                with lab.cluster(self.job.cluster, self.rtt_ms) as cluster:
+                    for kind, run in self.turn(name, cluster):
+                        self.runs[name, kind].append(run)
+                left = left_in(cluster, self.job)
+                require_same(first := first or left, left, name)
+                made, what = self.runs[name, FIRST][-1], f"{name}, {self.work}, {network(self.rtt_ms)}"
+                log = cluster.folder.name + "/log"
+                print(f"bench: {what}: {made.seconds:.2f} s, {len(made.requests)} calls ({log})", file=sys.stderr)
 
-    def from_nothing(self, work: str, limit: float | None, lead: int | None = None) -> Line:
-        floor = seconds(self.job.floor(self.floor))
-        line = self.line(work, floor, "first", "ansible first")
-        if self.runs["first"] and limit:
-            line.verdicts.append(at_most("the floor", median(self.times("first")) / floor, limit))
-        if lead:
-            line.verdicts += self.lead(floor, "first", "ansible first", lead)
-        return line
+    def turn(self, name: str, cluster: Cluster) -> Iterator[tuple[str, Run]]:
+        return {"pvepipe": self.pvepipe, "ansible": self.ansible, "tofu": self.opentofu}[name](cluster)
 
-    def nothing_to_do(self, work: str, verb: str) -> Line:
-        floor = seconds(self.floor.nothing_to_do(len(self.job.records)))
-        line = self.line(work, floor, verb, "ansible again")
-        if self.runs[verb]:
-            writes, of_a_vm, others = map(max, zip(*map(count, self.runs[verb])))
-            finding = f"{writes} writes, {of_a_vm} read a VM, {others} other reads"
-            is_met = writes == 0 and of_a_vm <= 1 and others <= 2 + 2 * self.job.nodes
-            line.verdicts = [verdict(finding, is_met), *self.lead(floor, verb, "ansible again", 30)]
-        return line
+    def again(self, name: str) -> list[str]:
+        """Three VMs take so little time that one run of each verb would mostly measure chance."""
+        return VERBS[name] * (3 if len(self.job.records) <= 3 else 1) if self.is_bounded else []
 
-    def scaled_from(self, work: str, small: "Race") -> Line:
-        def per_vm(race: Race, measure: str) -> float:
-            return float(median(getattr(run, measure) for run in race.runs["first"]) / len(race.job.records))
+    def pvepipe(self, cluster: Cluster) -> Iterator[tuple[str, Run]]:
+        env = {} if self.is_bounded else {"PVEPIPE_TASKS_PER_NODE": str(len(self.job.records) // self.job.nodes)}
+        yield FIRST, cluster.time(self.job.command("apply"), env=env)
+        for verb in self.again("pvepipe"):
+            yield verb, cluster.time(self.job.command(verb))
 
-        line = self.from_nothing(work, None)
-        if self.runs["first"]:
-            time, size = per_vm(self, "seconds"), per_vm(self, "bytes")
-            peak = max(run.peak_mib for kind in ["first", "plan", "apply"] for run in self.runs[kind])
-            line.verdicts = [
-                at_most(f"the time per VM, at {time * 1000:.0f} ms", time / per_vm(small, "seconds"), 1.3),
-                at_most(f"the bytes per VM, at {size / 1024:.1f} KiB", size / per_vm(small, "bytes"), 1.3),
-                under("largest process", peak, 64, "MiB"),
-            ]
-        return line
+    def ansible(self, cluster: Cluster) -> Iterator[tuple[str, Run]]:
+        yield FIRST, with_ansible.play(cluster, self.job)
+        yield "apply", with_ansible.play(cluster, self.job)
 
-
-def count(run: Run) -> tuple[int, int, int]:
-    """The writes, the most reads of one VM, and the reads of anything else."""
-    reads = [re.search(r"/qemu/(\d+)/", request["path"]) for request in run.requests if request["method"] == "GET"]
-    by_vm = Counter(read[1] for read in reads if read)
-    return len(run.requests) - len(reads), max(by_vm.values(), default=0), len(reads) - by_vm.total()
-
-
-def race(lab: Lab, job: Job, floor: Floor, names: list[str], repeats: int) -> Race:
-    """The contenders take turns, so that a busy moment does not fall on one of them alone."""
-    runs: dict[str, list[Run]] = defaultdict(list)
-    first: Json = {}
-    for _ in range(repeats):
-        for name in names:
-            with lab.cluster(job.cluster, floor.rtt * 1000) as cluster:
-                if name == "pvepipe":
-                    runs["first"].append(made := contenders.pvepipe(cluster, job, "apply"))
-                    for verb in ["plan", "apply"]:
-                        runs[verb].append(contenders.pvepipe(cluster, job, verb))
-                else:
-                    runs["ansible first"].append(made := contenders.ansible(cluster, job))
-                    runs["ansible again"].append(contenders.ansible(cluster, job))
-            left = left_in(cluster.folder, job)
-            require_same(first := first or left, left, name)
-            what = f"{name}, {job.flow}, {len(job.records)} VMs, {floor.rtt * 1000:g} ms"
-            log = cluster.folder.name + "/log"
-            print(f"bench: {what}: {made.seconds:.2f} s, {len(made.requests)} calls ({log})", file=sys.stderr)
-    return Race(job, floor, runs)
+    def opentofu(self, cluster: Cluster) -> Iterator[tuple[str, Run]]:
+        assert self.tofu
+        workspace = with_tofu.workspace(self.tofu, cluster, self.job)
+        # As many VMs as pvepipe may be cloning and starting at once.
+        width = 2 * TASKS_PER_NODE * self.job.nodes if self.is_bounded else len(self.job.records)
+        options = {"plan": "-detailed-exitcode", "apply": "-auto-approve"}
+        yield FIRST, workspace.run("apply", options["apply"], f"-parallelism={width}")
+        # A plan that finds a change exits 2, which stops the benchmark.
+        for verb in self.again("tofu"):
+            yield verb, workspace.run(verb, options[verb], f"-parallelism={width}")

@@ -15,6 +15,7 @@ from typing import Any
 
 Json = dict[str, Any]
 HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent.parent
 
 
 @dataclass
@@ -25,6 +26,10 @@ class Run:
     requests: list[Json]
 
     @property
+    def writes(self) -> list[Json]:
+        return [request for request in self.requests if request["method"] != "GET"]
+
+    @property
     def bytes(self) -> int:
         return sum(request["request_bytes"] + request["response_bytes"] for request in self.requests)
 
@@ -33,12 +38,14 @@ class Lab:
     """A scratch folder with pvepipe installed in it, as a checkout's script would pick a newer debug build."""
 
     def __init__(self, folder: Path, tools: Path) -> None:
-        self.folder, self.bin = folder, folder / "bin"
-        shutil.copytree(HERE.parent.parent / "scripts", folder / "share/pvepipe")
+        self.folder, self.bin, self.tools = folder, folder / "bin", tools.resolve()
+        shutil.copytree(CHECKOUT / "scripts", folder / "share/pvepipe")
         self.bin.mkdir()
         shutil.move(folder / "share/pvepipe/pvepipe", self.bin)
-        for tool in tools.iterdir():
-            if tool.is_file() and os.access(tool, os.X_OK):
+        for tool in self.tools.iterdir():
+            if tool.is_symlink() and tool.resolve().parent == self.tools:
+                (self.bin / tool.name).symlink_to(tool.resolve().name)
+            elif tool.is_file() and os.access(tool, os.X_OK):
                 shutil.copy(tool, self.bin)
         # Nothing else is inherited, so no setting can point a contender at a real cluster or a proxy.
         self.env = {"PATH": f"{self.bin}:{os.environ['PATH']}", "HOME": str(folder), "LC_ALL": "C.UTF-8"}
@@ -77,11 +84,26 @@ class Lab:
 
 @dataclass
 class Cluster:
-    """When it has stopped, `folder` holds its dump."""
+    """When it has stopped, `folder` holds its dump, and `dump` reads it."""
 
     lab: Lab
     folder: Path
     env: dict[str, str]
+
+    @property
+    def api(self) -> str:
+        return self.env["PROXMOX_VE_ENDPOINT"] + "api2/json"
+
+    @property
+    def curl(self) -> list[str]:
+        login = f"Authorization: PVEAPIToken={self.env['PROXMOX_VE_API_TOKEN']}"
+        return ["curl", "-sSf", "--cacert", self.env["PVE_SIM_CA_FILE"], "-H", login]
+
+    def get(self, path: str) -> Any:
+        return json.loads(self.lab.output([*self.curl, self.api + path]))["data"]
+
+    def dump(self) -> Json:
+        return dict(json.loads((self.folder / "snapshot.json").read_text()))
 
     def time(self, command: list[str], stdin: str = "", env: dict[str, str] | None = None) -> Run:
         peak = self.folder / "peak"

@@ -1,22 +1,16 @@
-"""How each contender is run. Both get the same records."""
+"""Ansible as a contender: the job's records become an inventory."""
 
-import io
 import json
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pycdlib  # type: ignore[import-untyped, import-not-found, unused-ignore]
-
-from jobs import Job
+import seeds
+from jobs import FIRST_VMID, Job
 from simulator import HERE, Cluster, Json, Lab, Run
 
 
-def pvepipe(cluster: Cluster, job: Job, verb: str) -> Run:
-    return cluster.time(["pvepipe", job.flow, verb, *job.arguments])
-
-
-def ansible(cluster: Cluster, job: Job) -> Run:
+def play(cluster: Cluster, job: Job) -> Run:
     """The inventory and the seed ISOs are made before the clock starts, which pvepipe's are not."""
     inventory = cluster.lab.write("inventory.json", json.dumps(hosts(cluster.lab, job)))
     user, token = cluster.env["PROXMOX_VE_API_TOKEN"].split("!")
@@ -38,7 +32,7 @@ def ansible(cluster: Cluster, job: Job) -> Run:
 def hosts(lab: Lab, job: Job) -> Json:
     vms: Json = {}
     files: Json = {}
-    for vmid, record in enumerate(job.records, 100_000):
+    for vmid, record in enumerate(job.records, FIRST_VMID):
         name, node, nic, cloud_init = record["name"], record["node"], record["nics"][0], record["cloud_init"]
         vms[name] = vm = {
             "vmid": vmid,
@@ -56,8 +50,7 @@ def hosts(lab: Lab, job: Job) -> Json:
         else:
             vm |= {"template": record["template"], "template_node": job.template_nodes[record["template"]]}
         if "rendered" in cloud_init:
-            iso = lab.folder / f"{name}.iso"
-            pack(cloud_init["rendered"], iso)
+            iso = seeds.pack(record, lab.folder)
             files[iso.name] = {"node": node, "content": "iso", "src": str(iso)}
             vm["seed"] = f"local:iso/{iso.name}"
         else:
@@ -75,12 +68,3 @@ def drive(disk: Json, url: str) -> str:
         "serial": disk.get("mount", {}).get("label"),
     }
     return ",".join([f"{disk['storage']}:{size}", *(f"{k}={v}" for k, v in options.items() if v is not None)])
-
-
-def pack(rendered: Json, path: Path) -> None:
-    iso = pycdlib.PyCdlib()
-    iso.new(vol_ident="cidata", joliet=3)
-    for number, key in enumerate(["user_data", "meta_data", "network_config"]):
-        data = (rendered[key] if isinstance(rendered[key], str) else json.dumps(rendered[key])).encode()
-        iso.add_fp(io.BytesIO(data), len(data), f"/{number}.;1", joliet_path="/" + key.replace("_", "-"))
-    iso.write(str(path))
