@@ -136,7 +136,7 @@ def main() -> None:
     options = parse_options()
     with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory(prefix="pvepipe-bench-") as folder:
         lab = Lab(Path(folder).resolve(), options.tools)
-        table = json.loads(lab.output(["pve-sim", "--print-latency"]))
+        table = json.loads(lab.output([lab.simulator, "--print-latency"]))
         floors = [Floor(table, rtt_ms / 1000) for rtt_ms in options.rtt_ms]
         if options.chains:
             return print_chains(lab, options.rows, floors)

@@ -35,9 +35,10 @@ def offline(lab: Lab, repeats: int) -> list[Row]:
         (["ci-render"], json.dumps(record)),
         (["pve-report", "records"], json.dumps(record)),
     ]:
-        times = [seconds * 1000 for seconds in wall(lab, command, stdin, 30 * repeats)]
-        target = under(median(times), 5, " ms")
-        rows.append({"Work": f"`{command[0]}`, one input", "pvepipe": spread(times, "ms"), "Target": target})
+        # Among so many short runs, the farthest one would only show the scheduler.
+        ms = 1000 * median(wall(lab, command, stdin, 30 * repeats))
+        work = f"`{command[0]}`, one input"
+        rows.append({"Work": work, "pvepipe": spread([ms], "ms"), "Target": under(ms, 5, " ms")})
 
     def render(count: int) -> list[float]:
         records = (json.dumps(record | {"name": f"vm-{index}"}) for index in range(count))

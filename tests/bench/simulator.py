@@ -35,20 +35,16 @@ class Run:
 
 
 class Lab:
-    """A scratch folder with pvepipe installed in it, as a checkout's script would pick a newer debug build."""
+    """A scratch folder with pvepipe installed in it, by the installer's own code: what is timed is what users get."""
 
     def __init__(self, folder: Path, tools: Path) -> None:
-        self.folder, self.bin, self.tools = folder, folder / "bin", tools.resolve()
-        shutil.copytree(CHECKOUT / "scripts", folder / "share/pvepipe")
-        self.bin.mkdir()
-        shutil.move(folder / "share/pvepipe/pvepipe", self.bin)
-        for tool in self.tools.iterdir():
-            if tool.is_symlink() and tool.resolve().parent == self.tools:
-                (self.bin / tool.name).symlink_to(tool.resolve().name)
-            elif tool.is_file() and os.access(tool, os.X_OK):
-                shutil.copy(tool, self.bin)
+        self.folder, self.bin = folder, folder / "bin"
+        folder.mkdir(parents=True, exist_ok=True)
         # Nothing else is inherited, so no setting can point a contender at a real cluster or a proxy.
         self.env = {"PATH": f"{self.bin}:{os.environ['PATH']}", "HOME": str(folder), "LC_ALL": "C.UTF-8"}
+        script = '. "$0"; built=$1; lay_out "$2"'
+        self.output(["bash", "-ec", script, str(CHECKOUT / "packaging/checkout.sh"), str(tools.resolve()), str(folder)])
+        self.simulator = str(shutil.copy(tools / "pve-sim", folder))
 
     def output(self, command: list[str], stdin: str = "", env: dict[str, str] | None = None) -> str:
         done = subprocess.run(
@@ -67,8 +63,9 @@ class Lab:
         folder = Path(tempfile.mkdtemp(dir=self.folder, prefix="cluster-"))
         (folder / "cluster.json").write_text(json.dumps(description))
         options = f"--cluster cluster.json --log log --dump . --rtt-ms {rtt_ms} --time-scale {time_scale}".split()
+        command = [self.simulator, *options]
         with subprocess.Popen(
-            ["pve-sim", *options], cwd=folder, env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command, cwd=folder, env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as server:
             assert server.stdout
             env: dict[str, str] = {}
