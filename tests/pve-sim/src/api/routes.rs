@@ -91,6 +91,7 @@ const HA_RULE: Table = &[
 #[rustfmt::skip]
 pub(super) const ROUTES: &[Route] = &[
     route("GET /version", Proxy, "", &[], nodes::version),
+    route("GET /access/ticket", Proxy, "", &[], |_| Ok(serde_json::Value::Null)),
     route("POST /access/ticket", Daemon, "", &[&[
         ("username!", Text(64)), ("password! otp path privs realm tfa-challenge", Any), ("new-format", Flag)]], cluster::ticket),
     route("GET /access/permissions", Proxy, "", &[&[("path userid", Any)]], cluster::permissions),

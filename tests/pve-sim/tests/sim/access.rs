@@ -25,6 +25,14 @@ fn the_default_token_has_the_least_privileges() {
 }
 
 #[test]
+fn asking_for_the_login_page_needs_no_login() {
+    Client::with_token(&start(), "nobody@pve!none=wrong").expect(
+        "GET /access/ticket => 200
+        GET /version => 401",
+    );
+}
+
+#[test]
 fn narrow_tokens() {
     let sim = start();
     Client::with_token(&sim, &sim.add_token(vec![])).expect(
