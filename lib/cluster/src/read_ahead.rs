@@ -18,7 +18,7 @@ const WORTH_A_FULL_LIST: usize = 8;
 impl Cluster {
     /// For a tool's start. On a slow link it opens connections, while the tool waits for its input or its first answer.
     pub fn connect_ahead() {
-        let _ = thread::Builder::new().spawn(|| Self::try_get().map(|cluster| cluster.api.keep_spare_connections()));
+        let _ = thread::Builder::new().spawn(|| Self::try_get().map(|cluster| cluster.api.keep_connections_warm()));
     }
 
     /// What a search for a new VM needs.

@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::endpoint::Endpoints;
 use crate::link::Link;
-use crate::login::{Login, Ticket};
+use crate::login::Login;
 use crate::settings::Settings;
 use crate::shared::Limiter;
 use crate::task::Polling;
@@ -121,8 +121,14 @@ impl Api {
         shown: &Params,
         deliver: Deliver,
     ) -> Result<T> {
-        // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
-        let log_in = |form: &Params| self.persist(&Method::GET, || self.ask_for_a_ticket(form));
+        let log_in = |form: &Params| {
+            // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
+            self.persist(&Method::GET, || {
+                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
+                    Ok(self.http.post(url).form(form).send())
+                })
+            })
+        };
         self.persist(method, || {
             let mut renewed = false;
             loop {
@@ -139,17 +145,11 @@ impl Api {
         })
     }
 
-    fn ask_for_a_ticket(&self, form: &Params) -> Result<Ticket> {
-        let deliver: Deliver = &|url, _| Ok(self.http.post(url).form(form).send());
-        self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), deliver)
-    }
-
-    /// Sends the lightest call that there is, and only once, so that its failure ends no other. Gives whether it succeeded.
+    /// Sends, once, a call for which Proxmox does nothing and asks no login. So it can neither end another call, nor count
+    /// as a failed login. Gives whether it succeeded.
     pub(crate) fn greet(&self) -> bool {
-        let deliver: Deliver = &|url, login| Ok(self.http.get(url).headers(login).send());
-        let ask =
-            |login: Arc<HeaderMap>| self.send(&Method::GET, "/version", &Params::new(), (*login).clone(), deliver);
-        self.login.headers(|form| self.ask_for_a_ticket(form)).and_then(ask).is_ok_and(|_: IgnoredAny| true)
+        let deliver: Deliver = &|url, _| Ok(self.http.get(url).send());
+        self.send::<IgnoredAny>(&Method::GET, "/access/ticket", &Params::new(), HeaderMap::new(), deliver).is_ok()
     }
 
     /// Whether a call is under way, other than a poll.

@@ -13,10 +13,10 @@ mod memo;
 mod pace;
 mod settings;
 pub mod shared;
-mod spares;
 mod task;
 mod tls;
 mod upload;
+mod warm;
 
 pub use client::{Api, Params, segment};
 pub use complaint::Complaint;

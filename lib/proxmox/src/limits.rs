@@ -20,7 +20,7 @@ pub struct Limits {
     /// How many heavy tasks one tool runs at once on a node, and on a storage.
     pub tasks_per_node: usize,
     /// How many connections a tool opens ahead of need on a slow link.
-    pub spare_connections: usize,
+    pub warm_connections: usize,
 }
 
 /// Pauses that grow with the time already spent, so that a short wait ends promptly and a long one is cheap.

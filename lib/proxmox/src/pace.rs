@@ -14,20 +14,20 @@ const WHILE_YOUNG: Duration = Duration::from_millis(120);
 
 /// What is known of how long a task takes.
 #[derive(Clone, Copy, Debug)]
-pub enum Outlook {
+pub enum ExpectedLength {
     Light,
     Heavy,
     /// A heavy one, of whose kind the quickest so far took this long.
-    Like(Duration),
+    AsLongAs(Duration),
 }
 
 /// The time from one poll to the next, for a task of this age.
-pub fn pause(age: Duration, outlook: Outlook) -> Duration {
+pub fn pause(age: Duration, expected: ExpectedLength) -> Duration {
     let usual = |waited: Duration| AT_ONE_SECOND.mul_f64(waited.as_secs_f64().sqrt()).max(age / 50);
-    let pause = match outlook {
-        Outlook::Light => usual(age),
-        Outlook::Heavy => usual(age).max((age * 2).min(WHILE_YOUNG).min(HEAVY_TASKS_TAKE.saturating_sub(age))),
-        Outlook::Like(quickest) => {
+    let pause = match expected {
+        ExpectedLength::Light => usual(age),
+        ExpectedLength::Heavy => usual(age).max((age * 2).min(WHILE_YOUNG).min(HEAVY_TASKS_TAKE.saturating_sub(age))),
+        ExpectedLength::AsLongAs(quickest) => {
             let due = quickest - quickest / 16;
             // The poll half-way finds a task that is much quicker, or that has failed.
             if age < due { (due - age).min(quickest / 2) } else { usual(age - due) }
@@ -38,31 +38,31 @@ pub fn pause(age: Duration, outlook: Outlook) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use super::Outlook::{Heavy, Light, Like};
+    use super::ExpectedLength::{AsLongAs, Heavy, Light};
     use super::*;
 
     /// The number of polls, and by how many milliseconds the last one is late.
-    fn watch(milliseconds: u64, outlook: Outlook) -> (usize, u128) {
+    fn watch(milliseconds: u64, expected: ExpectedLength) -> (usize, u128) {
         let takes = Duration::from_millis(milliseconds);
-        let ages = std::iter::successors(Some(Duration::ZERO), |age| Some(*age + pause(*age, outlook)));
+        let ages = std::iter::successors(Some(Duration::ZERO), |age| Some(*age + pause(*age, expected)));
         let (polls, age) = ages.enumerate().find(|(_, age)| *age >= takes).unwrap();
         (polls, (age - takes).as_millis())
     }
 
     #[test]
     fn an_end_is_seen_soon_and_with_few_polls() {
-        for (takes, outlook, most_polls, most_delay) in [
+        for (takes, expected, most_polls, most_delay) in [
             (10, Heavy, 1, 15),
             (200, Light, 13, 30),
             (250, Heavy, 4, 120),
             (1500, Heavy, 24, 75),
-            (1500, Like(Duration::from_millis(1500)), 6, 30),
-            (400, Like(Duration::from_secs(600)), 1, 1600),
+            (1500, AsLongAs(Duration::from_millis(1500)), 6, 30),
+            (400, AsLongAs(Duration::from_secs(600)), 1, 1600),
             (4000, Heavy, 55, 120),
             (60_000, Heavy, 180, 1200),
             (3_600_000, Heavy, 2000, 2000),
         ] {
-            let (polls, delay) = watch(takes, outlook);
+            let (polls, delay) = watch(takes, expected);
             assert!(polls <= most_polls && delay <= most_delay, "{takes} ms: {polls} polls, {delay} ms late");
         }
     }

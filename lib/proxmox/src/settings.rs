@@ -98,7 +98,7 @@ impl Settings {
                 .with_context(|| format!("{name} must be a number of seconds")),
         };
         let tasks = text("PVEPIPE_TASKS_PER_NODE").map_or(Some(4), |count| count.parse().ok().filter(|&n| n > 0));
-        let spares = text("PVEPIPE_SPARE_CONNECTIONS").map_or(Some(6), |count| count.parse().ok().filter(|&n| n <= 8));
+        let warm = text("PVEPIPE_WARM_CONNECTIONS").map_or(Some(6), |count| count.parse().ok().filter(|&n| n <= 8));
         let limits = Limits {
             fault: seconds("PVEPIPE_RETRY_TIMEOUT", 30)?,
             lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
@@ -106,7 +106,7 @@ impl Settings {
             after_stop: seconds("PVEPIPE_STOP_PAUSE", 3)?,
             roll_hold: seconds("PVEPIPE_ROLL_TIMEOUT", 60)?,
             tasks_per_node: tasks.context("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
-            spare_connections: spares.context("PVEPIPE_SPARE_CONNECTIONS must be a whole number from 0 to 8")?,
+            warm_connections: warm.context("PVEPIPE_WARM_CONNECTIONS must be a whole number from 0 to 8")?,
         };
         let endpoints = Endpoints::parse(&address).map_err(|cause| anyhow!("PROXMOX_VE_ENDPOINT {cause}"))?;
         Ok(Self { endpoints, credentials, trust, limits })

@@ -9,7 +9,7 @@ use pvepipe_record::{Code, Failure};
 use serde::Deserialize;
 
 use crate::interrupt::Awaited;
-use crate::pace::Outlook;
+use crate::pace::ExpectedLength;
 use crate::shared::{Age, Memo, Permit, lock};
 use crate::{Api, Backoff, Error, Method, Params, Result, pace, segment};
 
@@ -39,11 +39,11 @@ pub(crate) struct Polling {
 }
 
 impl Polling {
-    fn outlook(&self, kind: &str, is_heavy: bool) -> Outlook {
+    fn expected_length(&self, kind: &str, is_heavy: bool) -> ExpectedLength {
         match lock(&self.quickest).get(kind) {
-            Some(quickest) if is_heavy => Outlook::Like(*quickest),
-            _ if is_heavy || kind == "download" => Outlook::Heavy,
-            _ => Outlook::Light,
+            Some(quickest) if is_heavy => ExpectedLength::AsLongAs(*quickest),
+            _ if is_heavy || kind == "download" => ExpectedLength::Heavy,
+            _ => ExpectedLength::Light,
         }
     }
 
@@ -142,12 +142,12 @@ impl Api {
         let task = Task::of(upid)?;
         let _awaited = Awaited::new(upid);
         let is_heavy = permit.is_some();
-        let outlook = self.polling.outlook(task.kind, is_heavy);
+        let expected = self.polling.expected_length(task.kind, is_heavy);
         let started = Instant::now();
-        // The task was running when this was asked. On a slow link, asking is pause enough.
+        // The task was running when this was asked. A call's own time counts towards the pause.
         let mut asked = started;
         while let Some(left) = self.limits.task.checked_sub(started.elapsed()) {
-            thread::sleep(pace::pause(asked - started, outlook).saturating_sub(asked.elapsed()).min(left));
+            thread::sleep(pace::pause(asked - started, expected).saturating_sub(asked.elapsed()).min(left));
             match self.shared_listing(task.node, asked) {
                 Some(listing) if listing.has_running(upid) => {
                     asked = listing.asked;

@@ -14,15 +14,15 @@ const RENEWAL: Duration = Duration::from_secs(3);
 const MOST_RENEWALS: usize = 3;
 
 impl Api {
-    /// For a thread of its own, from the tool's start. It may ask for Proxmox's version, and changes nothing.
-    pub fn keep_spare_connections(&self) {
-        if self.limits.spare_connections == 0 || !self.seems_far_away() || !self.greet_on_every_spare() {
+    /// For a thread of its own, from the tool's start. Its calls carry no credentials, and change nothing.
+    pub fn keep_connections_warm(&self) {
+        if self.limits.warm_connections == 0 || !self.seems_far_away() || !self.greet_side_by_side() {
             return;
         }
         for _ in 0..MOST_RENEWALS {
             thread::sleep(RENEWAL);
             // Calls that are at work would have to wait for the greetings.
-            if !self.link.is_slow() || !(self.is_busy() || self.greet_on_every_spare()) {
+            if !self.link.is_slow() || !(self.is_busy() || self.greet_side_by_side()) {
                 return;
             }
         }
@@ -37,8 +37,8 @@ impl Api {
         (0..2).all(|_| self.greet() && self.link.is_slow())
     }
 
-    fn greet_on_every_spare(&self) -> bool {
-        let count = self.limits.spare_connections;
+    fn greet_side_by_side(&self) -> bool {
+        let count = self.limits.warm_connections;
         parallel_map(0..count, count, |_| self.greet()).into_iter().all(|has_succeeded| has_succeeded)
     }
 }

@@ -91,7 +91,7 @@ impl Lab {
         // A roll that writes its beat would make the count of writes depend on the clock.
         command.env("PVEPIPE_ROLL_TIMEOUT", "3600");
         // On a busy machine any link seems slow, and the count of calls would depend on the clock too.
-        command.env("PVEPIPE_SPARE_CONNECTIONS", "0");
+        command.env("PVEPIPE_WARM_CONNECTIONS", "0");
         command.envs(std::env::var("CARGO_TARGET_DIR").map(|folder| ("CARGO_TARGET_DIR", folder)));
         command.env("EXAMPLES", repo().join("examples")).env("TF_VAR_ssh_authorized_key", KEY);
         command.env("PVEPIPE_STOP_PAUSE", (3.0 * self.time_scale).to_string());

@@ -8,9 +8,11 @@ use serde_json::json;
 
 use crate::fixtures::web;
 
+const GREETING: &str = "/access/ticket";
+
 /// The stage gets its record once the file `go` exists.
 const WAITING_STAGE: &str = "(for _ in $(seq 600); do [[ -e go ]] || sleep 0.1; done; cat web.json) |
-    env -u PVEPIPE_SPARE_CONNECTIONS PVEPIPE_RUN=1 pve-clone";
+    env -u PVEPIPE_WARM_CONNECTIONS PVEPIPE_RUN=1 pve-clone";
 
 fn slow_lab() -> Lab {
     let lab = Lab::with(|options| options.rtt = Duration::from_millis(30));
@@ -22,11 +24,11 @@ fn slow_lab() -> Lab {
 fn the_work_goes_through_connections_that_were_opened_before_it_came() {
     let lab = slow_lab();
     let stage = lab.spawn(WAITING_STAGE);
-    lab.await_calls("/version", 8);
+    lab.await_calls(GREETING, 8);
     lab.write("go", "");
     assert!(stage.wait_with_output().unwrap().status.success());
     let calls = lab.requests();
-    let (greetings, rest) = calls.split_at(calls.iter().position(|request| request.path != "/version").unwrap());
+    let (greetings, rest) = calls.split_at(calls.iter().position(|request| request.path != GREETING).unwrap());
     let was_open = |call: &Request| greetings.iter().any(|greeting| greeting.connection == call.connection);
     assert!(rest.iter().any(was_open));
 }
@@ -35,22 +37,33 @@ fn the_work_goes_through_connections_that_were_opened_before_it_came() {
 fn a_greeting_that_fails_is_not_repeated_and_ends_nothing() {
     for effect in [Effect::DropBefore, Effect::refuse(401, "authentication failure")] {
         let lab = slow_lab();
-        lab.inject(Fault::on("GET", "/version", effect).always());
+        lab.inject(Fault::on("GET", GREETING, effect).always());
         let stage = lab.spawn(WAITING_STAGE);
-        lab.await_calls("/version", 1);
+        lab.await_calls(GREETING, 1);
         lab.write("go", "");
         assert!(stage.wait_with_output().unwrap().status.success());
-        assert_eq!(lab.requests().iter().filter(|request| request.path == "/version").count(), 1);
+        assert_eq!(lab.requests().iter().filter(|request| request.path == GREETING).count(), 1);
     }
 }
 
 #[test]
 fn a_whole_flow_works_with_them_and_none_is_opened_when_the_user_says_so() {
-    for (spares, greets) in [("''", true), ("0", false)] {
+    for (count, greets) in [("''", true), ("0", false)] {
         let lab = slow_lab();
-        lab.sh(&format!("PVEPIPE_SPARE_CONNECTIONS={spares} pvepipe vms apply web.json")).ok();
+        lab.sh(&format!("PVEPIPE_WARM_CONNECTIONS={count} pvepipe vms apply web.json")).ok();
         assert!(lab.vm("web1").1.running);
-        assert_eq!(lab.requests().iter().any(|request| request.path == "/version"), greets);
+        assert_eq!(lab.requests().iter().any(|request| request.path == GREETING), greets);
     }
-    slow_lab().sh("PVEPIPE_SPARE_CONNECTIONS=many pve-clone <web.json").exits(2).says("a whole number from 0 to 8");
+    slow_lab().sh("PVEPIPE_WARM_CONNECTIONS=many pve-clone <web.json").exits(2).says("a whole number from 0 to 8");
+}
+
+#[test]
+fn a_wrong_password_is_still_sent_only_once() {
+    let lab = slow_lab();
+    let login = "PROXMOX_VE_API_TOKEN= PROXMOX_VE_USERNAME=root@pam PROXMOX_VE_PASSWORD=wrong";
+    let hold_it = |_: &_, _: &_| std::thread::sleep(Duration::from_millis(500));
+    lab.inject(Fault::on("POST", "/access/ticket", Effect::before(hold_it)));
+    lab.sh(&format!("{login} PVEPIPE_WARM_CONNECTIONS= pve-check <web.json")).fails("unauthorized");
+    lab.settle();
+    assert_eq!(lab.requests().iter().filter(|request| request.status == 401).count(), 1);
 }
