@@ -5,23 +5,24 @@
 converge() {
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
   local -x PVEPIPE_RUN
-  local checked
+  local checked may_end_early=--exit-if-settled
   draw_run
-  checked=$(preflight_for_apply)
+  [[ -z $save_dir${before_start[0]-} ]] || may_end_early=
+  checked=$(preflight_for_apply $may_end_early)
   case $? in
-    0) emit "$checked" | make_vms | enrol_in_ha ;;
-    "$all_settled") emit "$checked" | enrol_in_ha ;;
+    0) emit "$checked" | stages_after_preflight | enrol_in_ha ;;
+    "$preflight_found_no_work") emit "$checked" | enrol_in_ha ;;
     # The stages only pass failed records on, and -save keeps a file for each.
-    *) emit "$checked" | make_vms | enrol_in_ha; return 1 ;;
+    *) emit "$checked" | stages_after_preflight | enrol_in_ha; return 1 ;;
   esac
 }
 
-make_vms() {
+stages_after_preflight() {
   begin_images |
     stage clone pve-clone "${common[@]}" "${adopt[@]}" |
     stage ensure pve-vm ensure "${common[@]}" "${adopt[@]}" |
     finish_images |
-    make_disks |
+    disks_beside_seed |
     stage seed pve-seed "${common[@]}" |
     start_or_convert
 }

@@ -10,13 +10,12 @@ preflight() {
 
 # pve-check's status for "no stage has anything to do".
 # shellcheck disable=SC2034
-all_settled=3
+preflight_found_no_work=3
 
 preflight_for_apply() {
-  local as_template='' may_end_early=--exit-if-settled
+  local as_template=
   [[ $last_stage != template ]] || as_template=--template
-  [[ -z $save_dir${before_start[0]-} ]] || may_end_early=
-  preflight "${adopt[@]}" "${plan_flags[@]}" ${owns_stack:+--orphans} $as_template $may_end_early
+  preflight "${adopt[@]}" "${plan_flags[@]}" ${owns_stack:+--orphans} $as_template "$@"
 }
 
 # Within one run, the stages pass on unread a record for which preflight has found nothing to do. With -save, each stage
@@ -40,7 +39,7 @@ finish_images() {
   if overlaps_transfers; then stage image pve-image --finish "${common[@]}"; else cat; fi
 }
 
-make_disks() {
+disks_beside_seed() {
   if overlaps_transfers; then stage disk pve-disk --upload-seed "${common[@]}"; else stage disk pve-disk "${common[@]}"; fi
 }
 

@@ -3,7 +3,7 @@
 
 exit_status=0
 # The records as the verb's pipeline has left them, for a flow's last_advice.
-reported=
+reported_records=
 # pve-report's status for "there are changes"; its 2 means bad usage, as in every tool.
 has_changes=3
 
@@ -43,7 +43,7 @@ run() {
   [[ $input != *'"ha":'* ]] || uses_ha=1
   output=$(emit "$input" | "$@") || failed=--failed
   [[ $report != *--failed ]] || failed=
-  reported=$output
+  reported_records=$output
   # shellcheck disable=SC2086
   emit "$output" | pve-report $report $failed --errors-shown ${json:+--json} "${verbosity[@]}"
 }
@@ -91,7 +91,7 @@ verb_plan() {
   fi
   wanted=$(records_to_converge) || return
   plan=$(run "plan --detailed-exitcode" "$wanted" with_progress dry around converge)
-  status=$? reported=$plan
+  status=$? reported_records=$plan
   # A reader that hangs up early is no failure.
   [[ -t 1 && -z $json ]] || (emit "$plan") 2>/dev/null
   case $status in

@@ -16,7 +16,7 @@ front() {
 
 # Only the cluster knows where the voters are: another flow, HA or a migration may have put two on one node.
 last_advice() {
-  local found=$reported
+  local found=$reported_records
   [[ $verb =~ ^(plan|apply|status|sync|replace)$ && -z $quiet$saved_plan ]] || return 0
   if [[ -z $found || ${#targets[@]} != 0 ]] || has_voters_elsewhere; then
     found=$(list_vms 2>/dev/null) ||
@@ -46,7 +46,7 @@ all_voters() {
 
 # Every voter in the peer list counts as named, whichever run made it.
 named_elsewhere() {
-  ! has_voters_elsewhere || variables | qfence-peers -q | jq -r .name
+  variables | qfence-peers -q | jq -r .name
 }
 
 # on_guests RECORDS STEP ARGUMENT...: the user's stdin is the step's descriptor 3.
