@@ -126,7 +126,7 @@ pub fn main() -> ExitCode {
         let is_idle = |record: &Record| record.status.settled.is_some() || !is_chosen(record);
         ends_the_run = cli.exit_if_settled && records.iter().all(is_idle);
         if ends_the_run {
-            // No stage is left to cross itself off.
+            // The stages that would remove the verdict will not run.
             records.iter_mut().for_each(|record| record.status.settled = None);
         }
         (!is_whole).then(|| cli.targets.clone())
@@ -138,7 +138,8 @@ fn check(cli: &Cli, records: &mut [Record], is_chosen: impl Fn(&Record) -> bool)
     let is_sound = |record: &Record| record.status.error.is_none() && Cluster::get().is_the_one_of(record);
     if !cli.print_role && records.iter().all(is_sound) {
         Cluster::connect_ahead();
-        Cluster::get().prepare_to_check(records);
+        let targeted = records.iter().filter(|record| cli.targets.is_empty() || record.is_among(&cli.targets));
+        Cluster::get().prepare_to_check(&Vec::from_iter(targeted));
         // A cluster that cannot be read fails each record in its turn.
         let _ = placement::choose(Cluster::get(), records);
     }

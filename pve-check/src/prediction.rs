@@ -49,7 +49,10 @@ pub fn predict(cluster: &Cluster, findings: &mut Findings, intent: Intent, pipel
     let dry_record = Record { status: findings.record.status.for_a_prediction(), ..findings.record.clone() };
     let (record, forecast) = (dry_record.clone(), Forecast::default());
     let mut prediction = Prediction { cluster, intent, pipeline, findings, dry_record, forecast: &forecast };
-    let outcome = cluster.listing_seeds_meanwhile(&record, || prediction.run());
+    let outcome = match intent {
+        Intent::Apply { .. } => cluster.listing_seeds_meanwhile(&record, || prediction.run()),
+        Intent::Replace(_) | Intent::Sync(_) => prediction.run(),
+    };
     let Prediction { dry_record, .. } = prediction;
     findings.keep_problem(outcome);
     findings.grounds.push(saved_plan::outcome_of(&dry_record.status));

@@ -27,9 +27,9 @@ impl Cluster {
     }
 
     /// The same, and the storages of the nodes on which these records keep a file.
-    pub fn prepare_to_check(&self, records: &[Record]) {
+    pub fn prepare_to_check(&self, records: &[&Record]) {
         let with_files = records.iter().filter(|record| record.has_a_file());
-        let nodes: BTreeSet<_> = with_files.filter_map(Record::chosen_node).collect();
+        let nodes: BTreeSet<_> = with_files.filter_map(|record| record.chosen_node()).collect();
         let meanwhile =
             |listing: &Survey| self.list_storages(listing.online_nodes().filter(|node| nodes.contains(node)));
         self.prepare(&Extras { meanwhile: &meanwhile, ..Extras::NONE });

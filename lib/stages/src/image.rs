@@ -124,8 +124,8 @@ impl ImageStage {
     }
 
     fn claim_place(&self, cluster: &Cluster, node: &str, image: &Image) -> Result<Place> {
-        // A call for a node that is down would be tried for long, so this takes preflight's word that it is up.
-        if settled::is_after_preflight() {
+        // A call for a node that is down would be tried for long, so this is only for a node that preflight has found online.
+        if settled::is_in_a_flow() {
             let files = || drop(cluster.files(node, image.storage(), image.content(), Age::Any));
             read_ahead([&|| drop(cluster.listing(Age::Any)), &|| drop(cluster.storages(node)), &files]);
         }

@@ -134,7 +134,8 @@ fn provide_snippets(executor: &Executor, record: &mut Record, vm: &Vm) -> Result
 
 fn provide_iso(executor: &Executor, record: &mut Record, vm: &Vm, gone: Option<&str>) -> Result<String> {
     let files = files(executor.cluster, record, vm)?;
-    let uploaded = record.status.uploaded_seed.clone();
+    // A run that has attached another seed may have removed this one since it was listed.
+    let uploaded = record.status.uploaded_seed.clone().filter(|_| attached_volume(record, vm).is_none());
     upload_unless_there(executor, record, vm, &files, gone, uploaded)
 }
 

@@ -11,8 +11,8 @@ fn this_run() -> Option<String> {
     env::var("PVEPIPE_RUN").ok().filter(|run| !run.is_empty())
 }
 
-/// Whether a flow runs this tool, and so has just put its records through preflight.
-pub fn is_after_preflight() -> bool {
+/// Whether this tool is part of a flow, whose preflight surveys the cluster before any stage has work.
+pub fn is_in_a_flow() -> bool {
     this_run().is_some()
 }
 

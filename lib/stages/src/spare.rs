@@ -4,7 +4,7 @@ use pvepipe_decide::model::{Mark, Vm, file_names};
 use pvepipe_decide::plan::Step;
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Result, Retry};
-use pvepipe_record::{Action, Change, Code, Failure, Record};
+use pvepipe_record::{Action, Change, Code, Delivery, Failure, Record};
 
 use crate::execute::{Destroy, Executor};
 use crate::leftovers;
@@ -23,7 +23,8 @@ fn remove(executor: &Executor, record: &mut Record, mut vm: Vm) -> Result<()> {
     let what = format!("VM {}, a spare that was never started", vm.vmid);
     record.status.add_change(Change::new(Action::Remove, "vm").from(what));
     let is_its_seed = |record: &Record, volume: &str| file_names::is_seed_for(record, vm.vmid, volume);
-    if vm.config.iter().any(|(_, value)| is_its_seed(record, value)) {
+    // An ISO is uploaded a while before it is attached.
+    if record.delivery() == Some(Delivery::Iso) || vm.config.iter().any(|(_, value)| is_its_seed(record, value)) {
         leftovers::remove_seeds_everywhere(executor, record, Age::fresh(), &is_its_seed)?;
     }
     Ok(())

@@ -9,7 +9,7 @@ use crate::settled;
 
 /// For the start of a stage's tool. In a flow, work is on its way, so the tool can connect while it waits for that.
 pub fn expect_work() {
-    if settled::is_after_preflight() {
+    if settled::is_in_a_flow() {
         Cluster::connect_ahead();
     }
 }

@@ -50,13 +50,13 @@ impl Stage for StartStage {
 
 /// Where a first start is due, its searches begin while the VM is read.
 fn locate(cluster: &Cluster, record: &mut Record, arrival: Age) -> Result<Vm> {
-    // The other records share that search, or wait for the next. A thread for each would only take memory.
-    static HEAD_START: Mutex<()> = Mutex::new(());
+    // One record at a time gets a thread for this. The others share its survey, and a thread each would only take memory.
+    static READING_AHEAD: Mutex<()> = Mutex::new(());
     if record.status.phase != Some(Phase::New) || record.status.dry_run || !record.is_to_run() {
         return cluster.locate(record);
     }
     let locate = |record: &mut Record| cluster.locate(record).inspect(|vm| cluster.count_as_a_neighbour(vm));
-    let Ok(_head_start) = HEAD_START.try_lock() else { return locate(record) };
+    let Ok(_turn) = READING_AHEAD.try_lock() else { return locate(record) };
     let has_claims = !record.status.claims.is_empty();
     let search = || if has_claims { drop(cluster.claimed(arrival)) } else { drop(cluster.survey(arrival)) };
     join(search, || locate(record))

@@ -89,6 +89,16 @@ fn of_twins_only_one_is_ever_started_whichever_run_comes_first() {
 }
 
 #[test]
+fn a_twin_that_loses_takes_with_it_a_seed_that_it_has_yet_to_attach() {
+    let lab = Lab::default();
+    twins(&lab);
+    lab.admin("PUT", "/nodes/pve1/qemu/400/config", json!({"delete": "scsi30"})).unwrap();
+    assert_eq!(lab.snapshot().files.len(), 2);
+    lab.sh("pve-vm start <low.json").ok();
+    assert_eq!((lab.vm("web1").0, lab.snapshot().files.len()), (300, 1));
+}
+
+#[test]
 fn a_twin_that_gets_going_first_wins_even_with_the_higher_vmid() {
     let lab = Lab::default();
     twins(&lab);

@@ -81,6 +81,19 @@ fn one_that_has_gone_or_is_of_other_user_data_is_not_attached() {
 }
 
 #[test]
+fn it_is_not_relied_on_once_another_run_has_attached_a_seed() {
+    let lab = Lab::default();
+    let with_disks = lab.pipe(&record("nginx"), UP_TO_THE_DISKS).ok().records().remove(0);
+    let uploaded = with_disks["status"]["uploaded_seed"].as_str().unwrap();
+    // The other run is about to remove it as a leftover.
+    lab.inject(Fault::on("DELETE", "*/content/*", Effect::refuse(403, "Permission check failed")));
+    lab.pipe(&record("caddy"), "ci-render | pve-seed").ok();
+    assert!(seeds(&lab).iter().any(|seed| seed == uploaded));
+    lab.pipe(&with_disks, "pve-seed").ok();
+    assert_ne!(has_only_the_attached_seed(&lab), uploaded);
+}
+
+#[test]
 fn a_dry_run_and_a_vm_that_has_booted_upload_nothing() {
     let lab = Lab::default();
     lab.pipe(&record("nginx"), "ci-render | pve-clone").ok();
