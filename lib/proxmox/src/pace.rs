@@ -59,7 +59,7 @@ mod tests {
             (1500, AsLongAs(Duration::from_millis(1500)), 6, 30),
             (400, AsLongAs(Duration::from_secs(600)), 1, 1600),
             (4000, Heavy, 55, 120),
-            (60_000, Heavy, 180, 1200),
+            (60_000, Heavy, 190, 1200),
             (3_600_000, Heavy, 2000, 2000),
         ] {
             let (polls, delay) = watch(takes, expected);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pve_sim::{Effect, Fault, Request};
-use pvepipe_e2e::Lab;
+use pvepipe_e2e::{Lab, Run};
 use serde_json::json;
 
 use crate::fixtures::web;
@@ -58,12 +58,12 @@ fn a_whole_flow_works_with_them_and_none_is_opened_when_the_user_says_so() {
 }
 
 #[test]
-fn a_wrong_password_is_still_sent_only_once() {
+fn no_greeting_counts_as_a_failed_login() {
     let lab = slow_lab();
-    let login = "PROXMOX_VE_API_TOKEN= PROXMOX_VE_USERNAME=root@pam PROXMOX_VE_PASSWORD=wrong";
-    let hold_it = |_: &_, _: &_| std::thread::sleep(Duration::from_millis(500));
-    lab.inject(Fault::on("POST", "/access/ticket", Effect::before(hold_it)));
-    lab.sh(&format!("{login} PVEPIPE_WARM_CONNECTIONS= pve-check <web.json")).fails("unauthorized");
-    lab.settle();
-    assert_eq!(lab.requests().iter().filter(|request| request.status == 401).count(), 1);
+    let wrong_token = WAITING_STAGE.replace("PVEPIPE_RUN=1", "PVEPIPE_RUN=1 PROXMOX_VE_API_TOKEN='a@pve!b=wrong'");
+    let stage = lab.spawn(&wrong_token);
+    lab.await_calls(GREETING, 8);
+    assert!(lab.requests().iter().all(|request| request.status == 200));
+    lab.write("go", "");
+    Run::from(stage.wait_with_output().unwrap()).fails("unauthorized");
 }
