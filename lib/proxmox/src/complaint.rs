@@ -40,6 +40,8 @@ pub enum Complaint {
     NoHaRules,
     /// HA knows of fewer nodes than a rule has VMs. It knows of none until its manager has first run.
     TooFewHaNodes,
+    /// Proxmox missed the first word of a task that it had forked, and ended that task before it did anything.
+    WorkerNotStarted,
 }
 
 impl Complaint {
@@ -87,6 +89,7 @@ impl Complaint {
             Self::NotHotplugged => has("hotplug problem"),
             Self::NoHaRules => has("have not been migrated yet"),
             Self::TooFewHaNodes => has("more resources than available nodes"),
+            Self::WorkerNotStarted => has("- start worker failed"),
             Self::NotQcow2 => has("not in qcow2 format"),
         }
     }

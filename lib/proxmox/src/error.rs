@@ -23,7 +23,7 @@ pub enum Retry {
     Locked,
     /// The cluster is not as it was when the request was decided on.
     Stale,
-    /// A storage was slow, and often is not the next time.
+    /// A storage was slow, or a task did not start. The next time it often works.
     Transient,
 }
 
@@ -44,6 +44,7 @@ impl Error {
             (Complaint::NoSuchVm, Code::Conflict, Retry::Stale),
             (Complaint::Locked, Code::Locked, Retry::Locked),
             (Complaint::TimedOut, code, Retry::Transient),
+            (Complaint::WorkerNotStarted, code, Retry::Transient),
             (Complaint::NotPermitted, Code::Forbidden, Retry::Never),
             (Complaint::NoSpace, Code::NoSpace, Retry::Never),
             (Complaint::Protected, Code::Protected, Retry::Never),

@@ -4,7 +4,7 @@ use pve_sim::{Effect, Fault, Grant};
 use pvepipe_e2e::Lab;
 use serde_json::json;
 
-use crate::fixtures::{imported, signalled, web};
+use crate::fixtures::{imported, signalled, user_data, web, with};
 
 const IMPATIENT: &str = "export PVEPIPE_RETRY_TIMEOUT=1 PVEPIPE_LOCK_TIMEOUT=0.3 PVEPIPE_TASK_TIMEOUT=30";
 
@@ -97,4 +97,17 @@ fn an_endpoint_that_nobody_answers_is_given_up_on() {
     let lab = Lab::default();
     lab.proxy_down_for(std::time::Duration::from_secs(600));
     lab.pipe(&web(json!({})), &format!("{IMPATIENT}; pve-clone")).fails("unreachable");
+}
+
+#[test]
+fn a_task_whose_worker_did_not_start_is_asked_for_again() {
+    let lab = Lab::default();
+    let refusal = || Effect::refuse(500, "got no worker upid - start worker failed");
+    for (method, path) in [("POST", "*/clone"), ("PUT", "*/resize"), ("POST", "*/config"), ("POST", "*/start")] {
+        lab.inject(Fault::on(method, path, refusal()));
+    }
+    lab.inject(Fault::on("POST", "*/upload", refusal()).times(2));
+    lab.apply(&with(web(user_data("nginx")), json!({"disks": [{"size_gib": 20}]}))).ok();
+    assert_eq!(lab.take_writes().iter().filter(|request| request.status == 500).count(), 6);
+    assert!(lab.vm("web1").1.running);
 }
