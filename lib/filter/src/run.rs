@@ -180,7 +180,9 @@ fn keep_the_heap_small() {
     // SAFETY: it only sets numbers in the allocator, under the allocator's own lock.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        // Else the heap would shrink and grow again for every few blocks of an upload.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }
 }
 
