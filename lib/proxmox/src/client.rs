@@ -87,7 +87,7 @@ impl Api {
     /// Reads through one endpoint after another until `is_sound` accepts the answer. Else it gives the last one.
     pub fn first_sound<T>(&self, read: impl Fn() -> Result<T>, is_sound: impl Fn(&T) -> bool) -> Result<T> {
         for _ in 1..self.endpoints.count() {
-            let (_, turn) = self.endpoints.in_use();
+            let turn = self.endpoints.in_use();
             match read()? {
                 answer if is_sound(&answer) => return Ok(answer),
                 _ => self.endpoints.move_on(turn),
@@ -123,17 +123,17 @@ impl Api {
     ) -> Result<T> {
         let log_in = |form: &Params| {
             // Asking for a ticket changes nothing, so it is as safe to repeat as a read.
-            self.persist(&Method::GET, || {
-                self.send(&Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
+            self.persist(&Method::GET, |route| {
+                self.send(route, &Method::POST, "/access/ticket", form, HeaderMap::new(), &|url, _| {
                     Ok(self.http.post(url).form(form).send())
                 })
             })
         };
-        self.persist(method, || {
+        self.persist(method, |route| {
             let mut renewed = false;
             loop {
                 let headers = self.login.headers(log_in)?;
-                match self.send(method, path, shown, (*headers).clone(), deliver) {
+                match self.send(route, method, path, shown, (*headers).clone(), deliver) {
                     Err(error)
                         if error.failure.code == Code::Unauthorized && !renewed && self.login.forget(&headers) =>
                     {
@@ -149,7 +149,8 @@ impl Api {
     /// as a failed login. Gives whether it succeeded.
     pub(crate) fn greet(&self) -> bool {
         let deliver: Deliver = &|url, _| Ok(self.http.get(url).send());
-        self.send::<IgnoredAny>(&Method::GET, "/access/ticket", &Params::new(), HeaderMap::new(), deliver).is_ok()
+        self.send::<IgnoredAny>(&mut None, &Method::GET, "/access/ticket", &Params::new(), HeaderMap::new(), deliver)
+            .is_ok()
     }
 
     /// Whether a call is under way, other than a poll.
@@ -157,16 +158,17 @@ impl Api {
         self.calls.is_in_use("calls")
     }
 
-    fn persist<T>(&self, method: &Method, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    fn persist<T>(&self, method: &Method, attempt: impl Fn(&mut Route) -> Result<T>) -> Result<T> {
         let known = self.link.has_answered();
         let backoff = Backoff::retries(if known { self.limits.fault } else { self.limits.fault.min(FIRST_CONTACT) });
         let others = self.endpoints.count() - 1;
         let (mut untried, mut down_in_a_row) = (others, 0);
+        let mut route = None;
         loop {
             if let Some(error) = self.fatal_error.get() {
                 return Err(error.clone());
             }
-            let error = match attempt() {
+            let error = match attempt(&mut route) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
@@ -196,6 +198,7 @@ impl Api {
 
     fn send<T: DeserializeOwned>(
         &self,
+        route: &mut Route,
         method: &Method,
         path: &str,
         shown: &Params,
@@ -206,7 +209,8 @@ impl Api {
         let is_poll = path.split('/').nth(3) == Some("tasks");
         let _permit = self.calls.take(vec![if is_poll { "polls" } else { "calls" }.into()]);
         let (call, started) = (format!("{method} {path}"), Instant::now());
-        let (url, turn) = self.endpoints.in_use();
+        let turn = route.unwrap_or_else(|| self.endpoints.in_use());
+        let url = self.endpoints.at(turn);
         self.link.note_call();
         let response = deliver(&format!("{}/api2/json{path}", endpoint::base(url)), login)?;
         let status = response.as_ref().map_or("no answer".into(), |response| response.status().as_u16().to_string());
@@ -223,6 +227,7 @@ impl Api {
             // A node that cannot reach another may be the one that is cut off.
             if matches!(error.failure.code, Code::Unreachable | Code::NodeOffline) {
                 self.endpoints.move_on(turn);
+                *route = Some(turn + 1);
             }
             error.failure.hint = endpoint::port_hint(url, error.failure.code).or(error.failure.hint);
             error
@@ -241,6 +246,10 @@ impl Api {
         }
     }
 }
+
+/// The turn of the endpoint that a call tries next, once one has failed it. It goes through them in order by itself: were it to
+/// follow the one in use, other calls that fail could carry it past the only one that answers, again and again.
+type Route = Option<usize>;
 
 /// Sends a request to a URL, with the login's headers.
 type Deliver<'a> = &'a dyn Fn(&str, HeaderMap) -> Result<reqwest::Result<Response>>;

@@ -32,10 +32,13 @@ impl Endpoints {
         self.urls.iter().map(base)
     }
 
-    /// The one in use, and the turn to give to [`Self::move_on`] if it fails.
-    pub fn in_use(&self) -> (&Url, usize) {
-        let turn = self.turn.load(Relaxed);
-        (&self.urls[turn % self.urls.len()], turn)
+    /// The turn of the one in use, to give to [`Self::move_on`] if it fails.
+    pub fn in_use(&self) -> usize {
+        self.turn.load(Relaxed)
+    }
+
+    pub fn at(&self, turn: usize) -> &Url {
+        &self.urls[turn % self.urls.len()]
     }
 
     pub fn move_on(&self, failed_turn: usize) {

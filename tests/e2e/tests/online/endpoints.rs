@@ -95,8 +95,9 @@ fn a_node_without_its_api_hides_no_vm_of_another() {
     lab.inject(Fault::on("GET", &format!("/nodes/{FIRST}/*"), Effect::refuse(595, "Connection refused")).always());
     // Nothing listens on port 1. With so many, the time for retries runs out at one of them.
     let down = "https://127.0.0.1:1,".repeat(30);
-    lab.sh(&format!(
-        "PVEPIPE_RETRY_TIMEOUT=1 PROXMOX_VE_ENDPOINT={down}$PROXMOX_VE_ENDPOINT pvepipe vms status vms.json"
-    ))
-    .ok();
+    // With no time at all, no call gets a second round after the others have moved on from the endpoint that answers.
+    for seconds in [1, 0, 0, 0] {
+        let settings = format!("PVEPIPE_RETRY_TIMEOUT={seconds} PROXMOX_VE_ENDPOINT={down}$PROXMOX_VE_ENDPOINT");
+        lab.sh(&format!("{settings} pvepipe vms status vms.json")).ok();
+    }
 }
