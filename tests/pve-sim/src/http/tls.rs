@@ -2,7 +2,9 @@
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
+use rustls::NamedGroup;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
@@ -20,10 +22,17 @@ pub(crate) struct Certificate {
 /// The workspace's one provider. It also becomes the process's default, which downloads need.
 #[allow(deprecated)]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    let provider = rustls::crypto::ring::default_provider();
+    let mut provider = rustls::crypto::ring::default_provider();
     // An error only says that the process has its default already.
     let _ = provider.clone().install_default();
+    // pveproxy takes a client's X25519. rustls would ask it again for P-384, which takes many times as long.
+    provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
     Arc::new(provider)
+}
+
+/// Proxmox's keys are RSA, which ring cannot make. P-256 is about as quick to check; rcgen's default, P-384, is far slower.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn fingerprint(certificate: &[u8]) -> String {
@@ -39,7 +48,7 @@ impl Authority {
         ca.distinguished_name.push(DnType::OrganizationName, "PVE Cluster Manager CA");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let ca_key = KeyPair::generate()?;
+        let ca_key = new_key()?;
         Ok(Self { pem: ca.self_signed(&ca_key)?.pem(), issuer: Issuer::new(ca, ca_key) })
     }
 
@@ -48,7 +57,7 @@ impl Authority {
         leaf.distinguished_name.push(DnType::CommonName, node);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = leaf.signed_by(&key, &self.issuer)?;
 
         let fingerprint = fingerprint(certificate.der());

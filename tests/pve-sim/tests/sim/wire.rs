@@ -2,8 +2,13 @@
 
 use crate::client::*;
 use pve_sim::{Options, Sim, Version};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, ClientConnection, HandshakeKind, NamedGroup, RootCertStore};
 use serde_json::json;
 use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::Instant;
 
 #[test]
@@ -45,6 +50,22 @@ fn refuses_what_the_real_api_refuses() {
 }
 
 #[test]
+fn a_client_that_offers_x25519_first_gets_it_at_once() {
+    let sim = start();
+    let mut provider = Arc::unwrap_or_clone(CryptoProvider::get_default().unwrap().clone());
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(sim.ca_pem().as_bytes()).unwrap()).unwrap();
+    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions().unwrap();
+    let config = builder.with_root_certificates(roots).with_no_client_auth();
+
+    let mut client = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
+    client.complete_io(&mut TcpStream::connect(("127.0.0.1", sim.port())).unwrap()).unwrap();
+    assert_eq!(client.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+    assert_eq!(client.handshake_kind(), Some(HandshakeKind::Full));
+}
+
+#[test]
 fn bodies() {
     let sim = start();
     let (client, config, json) =
@@ -77,7 +98,7 @@ fn connections_live_until_an_error_or_idleness() {
 #[test]
 fn plain_http_is_redirected() {
     let sim = start();
-    let (mut socket, mut reply) = (std::net::TcpStream::connect(("127.0.0.1", sim.port())).unwrap(), String::new());
+    let (mut socket, mut reply) = (TcpStream::connect(("127.0.0.1", sim.port())).unwrap(), String::new());
     socket.write_all(b"GET /api2/json/version HTTP/1.1\r\nHost: sim\r\n\r\n").unwrap();
     socket.read_to_string(&mut reply).unwrap();
     assert_like("reply", &reply, &format!("HTTP/1.1 301 …Location: {}", sim.endpoint()));
