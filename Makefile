@@ -21,6 +21,8 @@ shell: build
 	@echo 'This shell has pvepipe and a simulated cluster, which downloads nothing and is gone when you exit.'
 	@PATH="$$PWD/scripts:$$(cd "$(dir $(SIM))" && pwd):$$PATH" pve-sim -- env PS1='(pve-sim) \W\$$ ' bash --norc || true
 
+# A test spends much of its time waiting, so one for each core would leave the cores idle.
+test: export RUST_TEST_THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 4)
 test: build
 	cargo test --workspace
 
