@@ -10,7 +10,7 @@ from .. import credentials
 from ..common import DATA, ETCD, KUBECONFIG, SERVER, Fatal, log, read, write
 from ..interface import Start
 from ..node import Node, host_address
-from . import kubelet
+from . import answers, kubelet
 from .world import HOST, Json, World, stamp
 
 # Each holds only the number of its cluster.
@@ -183,6 +183,7 @@ class Backend:
         texts = read(credentials.CA), pem("CERTIFICATE"), pem("EC PRIVATE KEY")
         encoded = [base64.b64encode(text.encode()).decode() for text in texts]
         write(KUBECONFIG, KUBECONFIG_TEXT.format(*encoded, address=node.config.get("bind-address", "127.0.0.1")))
+        answers.give_in_the_background()
         try:
             once_quorate(promote)
             node.ready()
