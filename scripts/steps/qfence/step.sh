@@ -65,21 +65,21 @@ parse_arguments() {
 
 # read_voters JQ_CONDITION: sets $voters to the records whose cloud_init.qfence meets it.
 read_voters() {
-    local record
+    local record kind
     input=$(jq -c --arg step "$step" 'if type == "array" then .[] else . end
         | if .status.error.tool == $step then del(.status.error) else . end') ||
         { input='' && fail stdin "these are no records" "pvepipe $step --help" 2; }
-    if any_record .status.error; then pass_on && exit 1; fi
-    if [[ ! $input ]] || any_record .status.dry_run; then pass_on && exit 0; fi
-    any_record .cloud_init.qfence ||
+    kind=$(pass_on | jq -sr 'if any(.status.error) then "failed"
+        elif . == [] or any(.status.dry_run) then "idle"
+        elif any(.cloud_init.qfence) then "voters"
+        else "others" end')
+    if [[ $kind == failed ]]; then pass_on && exit 1; fi
+    if [[ $kind == idle ]]; then pass_on && exit 0; fi
+    [[ $kind == voters ]] ||
         fail stdin "no record has a cloud_init.qfence" "use the flow's verb, as in: pvepipe qfence $step" 2
     while IFS= read -r record; do
         voters+=("$record")
     done < <(printf '%s' "$input" | jq -c "select(.cloud_init.qfence | values | $1)")
-}
-
-any_record() {
-    printf '%s' "$input" | jq -se "any($1)" >/dev/null
 }
 
 pass_on() {
@@ -102,11 +102,12 @@ require_post_quantum() {
 # try_on_guest RECORD FUNCTION [ARGUMENT...]: runs a function of STEP.guest.sh as root, and passes stdin on.
 # What the guest and ssh said is left in $answer.
 try_on_guest() {
-    local record=$1 command part
+    local record=$1 script command part files=("$parts/guest.sh")
     shift
-    command=$({ cat "$parts/guest.sh" && for part in "${guest_parts[@]}"; do cat "$parts/$part.guest.sh"; done; } |
-        jq -Rsr --arg id "$(field "$record" .cloud_init.qfence.id)" \
-            '["bash", "-c", . + "\"$@\"", "pvepipe", $id] + $ARGS.positional | @sh' --args "$@") || return
+    for part in "${guest_parts[@]}"; do files+=("$parts/$part.guest.sh"); done
+    script=$(cat "${files[@]}") || return
+    command=$(printf '%s' "$record" | jq -r --arg script "$script" '(.cloud_init.qfence.id | tostring) as $id
+        | ["bash", "-c", $script + "\n\"$@\"", "pvepipe", $id] + $ARGS.positional | @sh' --args "$@") || return
     answer=$(guest_ssh "$record" "${ssh_options[@]}" "\$([ \$(id -u) = 0 ] || echo sudo -n) $command" 2>&1)
 }
 
