@@ -5,16 +5,17 @@
 converge() {
   need_tools pve-check pve-image pve-clone pve-vm pve-disk pve-seed
   local -x PVEPIPE_RUN
-  local checked may_end_early=--exit-if-settled
+  local checked verdict may_end_early=--exit-if-settled
   draw_run
   [[ -z $save_dir${before_start[0]-} ]] || may_end_early=
   checked=$(preflight_for_apply $may_end_early)
-  case $? in
-    0) emit "$checked" | stages_after_preflight | enrol_in_ha ;;
-    "$preflight_found_no_work") emit "$checked" | enrol_in_ha ;;
-    # The stages only pass failed records on, and -save keeps a file for each.
-    *) emit "$checked" | stages_after_preflight | enrol_in_ha; return 1 ;;
-  esac
+  verdict=$?
+  if ((verdict == preflight_found_no_work)); then
+    emit "$checked" | enrol_in_ha
+  else
+    # If preflight has failed, the stages only pass failed records on, and -save keeps a file for each.
+    emit "$checked" | stages_after_preflight | enrol_in_ha && ((verdict == 0))
+  fi
 }
 
 stages_after_preflight() {
