@@ -25,7 +25,7 @@ use crate::{Backoff, Error, Limits, Result, Retry, answer, endpoint};
 pub type Params = BTreeMap<String, String>;
 
 /// Proxmox has three workers by default, so more would only queue there.
-const CALLS_AT_ONCE: usize = 8;
+pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 /// A server that has never answered is more likely a wrong address than a restart.
 const FIRST_CONTACT: Duration = Duration::from_secs(8);

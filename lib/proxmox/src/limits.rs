@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{Error, Result, Retry};
+use crate::{Error, Result, Retry, pace};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -32,9 +32,6 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    const SHORTEST: Duration = Duration::from_millis(15);
-    const LONGEST: Duration = Duration::from_secs(2);
-
     /// For trying again after a failure: pauses roughly double.
     pub fn retries(limit: Duration) -> Self {
         Self { started: Instant::now(), limit, divisor: 1 }
@@ -50,7 +47,7 @@ impl Backoff {
         let spent = self.started.elapsed();
         let Some(left) = self.limit.checked_sub(spent) else { return false };
         // Jitter keeps runs that collided from colliding again.
-        let pause = (spent / self.divisor).clamp(Self::SHORTEST, Self::LONGEST).mul_f32(0.6 + 0.4 * fastrand::f32());
+        let pause = pace::within_bounds(spent / self.divisor).mul_f32(0.6 + 0.4 * fastrand::f32());
         thread::sleep(pause.min(left));
         true
     }

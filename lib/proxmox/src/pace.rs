@@ -33,6 +33,11 @@ pub fn pause(age: Duration, expected: ExpectedLength) -> Duration {
             if age < due { (due - age).min(quickest / 2) } else { usual(age - due) }
         }
     };
+    within_bounds(pause)
+}
+
+/// No pause between two tries is shorter or longer, whatever is waited for.
+pub fn within_bounds(pause: Duration) -> Duration {
     pause.clamp(SHORTEST, LONGEST)
 }
 

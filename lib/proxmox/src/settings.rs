@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use secrecy::SecretString;
 
 use crate::Limits;
+use crate::client::CALLS_AT_ONCE;
 use crate::endpoint::Endpoints;
 
 pub struct Settings {
@@ -98,7 +99,8 @@ impl Settings {
                 .with_context(|| format!("{name} must be a number of seconds")),
         };
         let tasks = text("PVEPIPE_TASKS_PER_NODE").map_or(Some(4), |count| count.parse().ok().filter(|&n| n > 0));
-        let warm = text("PVEPIPE_WARM_CONNECTIONS").map_or(Some(6), |count| count.parse().ok().filter(|&n| n <= 8));
+        let warm = text("PVEPIPE_WARM_CONNECTIONS")
+            .map_or(Some(6), |count| count.parse().ok().filter(|&count| count <= CALLS_AT_ONCE));
         let limits = Limits {
             fault: seconds("PVEPIPE_RETRY_TIMEOUT", 30)?,
             lock: seconds("PVEPIPE_LOCK_TIMEOUT", 300)?,
@@ -106,7 +108,9 @@ impl Settings {
             after_stop: seconds("PVEPIPE_STOP_PAUSE", 3)?,
             roll_hold: seconds("PVEPIPE_ROLL_TIMEOUT", 60)?,
             tasks_per_node: tasks.context("PVEPIPE_TASKS_PER_NODE must be a whole number above 0")?,
-            warm_connections: warm.context("PVEPIPE_WARM_CONNECTIONS must be a whole number from 0 to 8")?,
+            warm_connections: warm.with_context(|| {
+                format!("PVEPIPE_WARM_CONNECTIONS must be a whole number from 0 to {CALLS_AT_ONCE}")
+            })?,
         };
         let endpoints = Endpoints::parse(&address).map_err(|cause| anyhow!("PROXMOX_VE_ENDPOINT {cause}"))?;
         Ok(Self { endpoints, credentials, trust, limits })
