@@ -1,9 +1,6 @@
 //! Runs the later stages on a dry copy of one record, and collects what their operations would need.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-
-use pvepipe_cluster::{Cluster, Found, Search, not_ours, status};
+use pvepipe_cluster::{Cluster, Found, Search, Subject, not_ours, status};
 use pvepipe_decide::model::{Mark, RollKind, Vm};
 use pvepipe_decide::plan::needs::{self, Need};
 use pvepipe_decide::plan::privileges::Privilege;
@@ -210,9 +207,7 @@ fn will_be_replaced(record: &Record, vm: &Vm, mark: &Mark, targets: &[String]) -
 
 /// Asks at once for what the stages will ask for in turn. A failure is met again by whoever needs the answer.
 fn read_ahead_for_new_vm(cluster: &Cluster, record: &Record, node: &str) {
-    // A node's later records would start four threads each, mostly for answers that are at hand.
-    static NODES_READ: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if !shared::lock(&NODES_READ).insert(node.into()) {
+    if !cluster.is_first_to_read(Subject::NewVm { node: node.into() }) {
         return;
     }
     let origin = || match &record.image {

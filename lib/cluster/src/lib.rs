@@ -21,8 +21,9 @@ mod survey;
 mod templates;
 mod version;
 
+use std::collections::HashSet;
 use std::process;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use pvepipe_decide::model::{Mark, Storages, Vm};
 use pvepipe_decide::plan::ha::Resource;
@@ -35,6 +36,7 @@ pub use images::{Stock, own_copy};
 pub use ours::Ours;
 pub use permissions::{Permissions, reach, role};
 pub use read::locked;
+pub use read_ahead::Subject;
 pub use replication::Job;
 pub use search::{Found, Search, not_ours};
 pub use storage::File;
@@ -66,6 +68,7 @@ pub struct Cluster {
     ha_resources: Memo<(), Vec<Resource>>,
     /// Templates and neighbours, which many records look at and none changes.
     cached_vms: Memo<u32, Option<Vm>>,
+    read_ahead: Mutex<HashSet<Subject>>,
 }
 
 impl Cluster {
@@ -101,6 +104,7 @@ impl Cluster {
                 replication: Memo::default(),
                 ha_resources: Memo::default(),
                 cached_vms: Memo::default(),
+                read_ahead: Mutex::default(),
             })
         });
         CLUSTER.as_ref()
@@ -109,18 +113,14 @@ impl Cluster {
     /// [`Self::get`], for work on a record, which must not be from another cluster.
     pub fn for_record(record: &mut Record) -> Result<&'static Self> {
         let cluster = Self::get();
-        match (&record.status.endpoint, cluster.api.endpoint()) {
-            (Some(theirs), ours) if !cluster.api.has_endpoint(theirs) => {
-                let failure =
-                    Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"));
-                let for_a_plan = "point PROXMOX_VE_ENDPOINT at that cluster, or make a new plan";
-                Err(if record.status.planned.is_some() { failure.hint(for_a_plan) } else { failure }.into())
-            }
-            (_, ours) => {
-                record.status.endpoint = Some(ours.into());
-                Ok(cluster)
-            }
+        let ours = cluster.api.endpoint();
+        if let Some(theirs) = record.status.endpoint.as_ref().filter(|_| !cluster.is_the_one_of(record)) {
+            let failure = Failure::new(Code::WrongCluster, format!("the record's status is from {theirs}, not {ours}"));
+            let for_a_plan = "point PROXMOX_VE_ENDPOINT at that cluster, or make a new plan";
+            return Err(if record.status.planned.is_some() { failure.hint(for_a_plan) } else { failure }.into());
         }
+        record.status.endpoint = Some(ours.into());
+        Ok(cluster)
     }
 
     /// Whether the record's status, if it has one, is from this cluster.

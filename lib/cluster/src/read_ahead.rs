@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use pvepipe_decide::model::stack_tag;
-use pvepipe_proxmox::shared::{Age, join, parallel_map};
+use pvepipe_proxmox::shared::{Age, join, lock, parallel_map};
 use pvepipe_record::{Delivery, Record};
 
 use crate::survey::Extras;
@@ -15,7 +15,21 @@ use crate::{Cluster, Survey};
 /// Asking QEMU about every VM of a node costs about as much as asking about this share of them one by one.
 const WORTH_A_FULL_LIST: usize = 8;
 
+/// A set of shared answers that is read ahead as one.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Subject {
+    Search,
+    Storages { node: String },
+    NewVm { node: String },
+    Images { node: String, storage: String },
+}
+
 impl Cluster {
+    /// Reading ahead takes threads, so only the first record that comes to a subject does it. The others share its answers.
+    pub fn is_first_to_read(&self, subject: Subject) -> bool {
+        lock(&self.read_ahead).insert(subject)
+    }
+
     /// For a tool's start. On a slow link it opens connections, while the tool waits for its input or its first answer.
     pub fn connect_ahead() {
         let _ = thread::Builder::new().spawn(|| Self::try_get().map(|cluster| cluster.api.keep_connections_warm()));
@@ -48,19 +62,27 @@ impl Cluster {
     }
 
     fn prepare(&self, extras: &Extras) {
-        if self.permissions.has(&()) && self.survey.has(&()) {
-            return;
+        if self.is_first_to_read(Subject::Search) {
+            join(|| drop(self.permissions()), || drop(self.survey_with(Age::Any, extras)));
         }
-        join(|| drop(self.permissions()), || drop(self.survey_with(Age::Any, extras)));
     }
 
-    pub(crate) fn list_storages<'a>(&self, nodes: impl Iterator<Item = &'a str>) {
-        parallel_map(nodes.filter(|node| !self.has_listed_storages(node)), 8, |node| drop(self.storages(node)));
+    pub(crate) fn list_storages<'a>(&self, nodes: impl IntoIterator<Item = &'a str>) {
+        self.listing_storages_meanwhile(nodes, || ());
     }
 
-    /// Reading ahead takes a thread, which is not worth starting a thousand times for answers that are at hand.
-    pub(crate) fn has_listed_storages(&self, node: &str) -> bool {
-        self.storages.has(&node.to_owned())
+    /// Runs `job`, and meanwhile lists the storages of these nodes.
+    pub fn listing_storages_meanwhile<'a, T>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a str>,
+        job: impl FnOnce() -> T,
+    ) -> T {
+        let is_unlisted = |node: &&str| self.is_first_to_read(Subject::Storages { node: node.to_string() });
+        let unlisted = Vec::from_iter(nodes.into_iter().filter(is_unlisted));
+        if unlisted.is_empty() {
+            return job();
+        }
+        join(|| drop(parallel_map(unlisted, 8, |node| drop(self.storages(node)))), job)
     }
 
     /// Runs `job`, and meanwhile lists the ISOs beside the record's seed, if it has one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pvepipe_decide::model::{Mark, Vm, stack_tag, vmid};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, join, parallel_map};
+use pvepipe_proxmox::shared::{Age, parallel_map};
 use pvepipe_record::{Code, Failure, Phase, Power, Record};
 
 use crate::{Cluster, Guest, Survey, status};
@@ -160,8 +160,7 @@ impl Cluster {
     pub fn locate_to_configure(&self, record: &mut Record) -> Result<Vm> {
         let node =
             record.status.node.clone().filter(|_| record.has_a_file() && record.status.phase == Some(Phase::New));
-        let list_storages = || node.iter().for_each(|node| drop(self.storages(node)));
-        let hinted = join(list_storages, || self.hinted(record, true))?;
+        let hinted = self.listing_storages_meanwhile(node.as_deref(), || self.hinted(record, true))?;
         self.or_search(record, hinted)
     }
 

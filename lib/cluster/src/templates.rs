@@ -3,7 +3,7 @@
 use pvepipe_decide::model::Vm;
 use pvepipe_decide::plan::clone_route::{self, Route};
 use pvepipe_proxmox::Result;
-use pvepipe_proxmox::shared::{Age, join};
+use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Code, Failure, Record, Template};
 
 use crate::{Cluster, Guest};
@@ -54,10 +54,9 @@ impl Cluster {
         survey.require_online(&guest.node).map_err(|failure| failure.context(format_args!("template {wanted}")))?;
         // Whoever asks for a template goes on to ask how a clone gets from its storages to those of the record's node.
         let nodes = [Some(guest.node.as_str()), record.chosen_node()].into_iter().flatten();
-        let unlisted = Vec::from_iter(nodes.filter(|node| survey.is_online(node) && !self.has_listed_storages(node)));
-        let read = || self.cached_vm(&guest.node, guest.vmid);
-        let vm = if unlisted.is_empty() { read() } else { join(|| self.list_storages(unlisted.into_iter()), read) };
-        let vm = vm?.ok_or_else(missing)?;
+        let online = nodes.filter(|node| survey.is_online(node));
+        let vm = self.listing_storages_meanwhile(online, || self.cached_vm(&guest.node, guest.vmid))?;
+        let vm = vm.ok_or_else(missing)?;
         if !vm.is_template() {
             let failure = Failure::new(Code::BadTemplate, format!("VM {} is not a template", vm.vmid));
             return Err(failure

@@ -76,11 +76,6 @@ impl<K: Eq + Hash, V> Memo<K, V> {
         self.get_spaced(key, age, |_| Duration::ZERO, fetch)
     }
 
-    /// Whether `get` would give some answer without a fetch.
-    pub fn has(&self, key: &K) -> bool {
-        lock(&self.0).get(key).is_some_and(|entry| lock(&entry.state).latest.is_some())
-    }
-
     /// For a costly answer: a newer one is asked for no sooner than `spacing` after the last, so that more share it.
     pub fn get_spaced(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use pvepipe_cluster::{Cluster, Stock};
+use pvepipe_cluster::{Cluster, Stock, Subject};
 use pvepipe_fetch::Checksum;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
@@ -125,7 +125,8 @@ impl ImageStage {
 
     fn claim_place(&self, cluster: &Cluster, node: &str, image: &Image) -> Result<Place> {
         // A call for a node that is down would be tried for long, so this is only for a node that preflight has found online.
-        if settled::is_in_a_flow() {
+        let images = Subject::Images { node: node.into(), storage: image.storage().into() };
+        if settled::is_in_a_flow() && cluster.is_first_to_read(images) {
             let files = || drop(cluster.files(node, image.storage(), image.content(), Age::Any));
             read_ahead([&|| drop(cluster.listing(Age::Any)), &|| drop(cluster.storages(node)), &files]);
         }

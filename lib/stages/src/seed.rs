@@ -98,8 +98,7 @@ fn attached_volume(record: &Record, vm: &Vm) -> Option<String> {
 fn missing_from_its_storage(cluster: &Cluster, vm: &Vm, attached: Option<&str>) -> Result<Option<String>> {
     let Some(volume) = attached else { return Ok(None) };
     // The storages will say whether that seed ties the VM to its node.
-    let list_storages = || drop(cluster.storages(&vm.node));
-    let is_there = join(list_storages, || cluster.has_iso(&vm.node, volume))?;
+    let is_there = cluster.listing_storages_meanwhile([vm.node.as_str()], || cluster.has_iso(&vm.node, volume))?;
     Ok((!is_there).then(|| volume.to_owned()))
 }
 
