@@ -63,15 +63,15 @@ fn check_space(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
     Ok(())
 }
 
-/// Proxmox makes such a VM, and refuses only its start.
 fn check_cpus(cluster: &Cluster, all: &mut [Findings]) -> Result<()> {
     let survey = cluster.survey(Age::Any)?;
-    for Findings { node, cpus, problems, .. } in all.iter_mut().filter(|findings| findings.has_a_start()) {
+    let to_run = all.iter_mut().filter(|findings| findings.has_a_start() || findings.keeps_running);
+    for Findings { node, untried_cpus, migrating_cpus, problems, .. } in to_run {
         let Some(node) = node else { continue };
-        let installed = survey.nodes.get(node).and_then(|node| node.cpus).filter(|installed| *installed > 0);
-        if let Some(installed) = installed.filter(|installed| installed < cpus) {
-            let message = format!("{cpus} cores are more than {node} has ({installed}), so the VM could not start");
-            problems.push(Failure::new(Code::Unsupported, message).hint("ask for fewer cores, or name another node"));
+        if let Err(failure) = survey.require_cpus(node, *untried_cpus) {
+            problems.push(failure.hint("ask for fewer cores, or name another node"));
+        } else if let Err(failure) = survey.require_cpus(node, *migrating_cpus) {
+            problems.push(failure.hint("it moves with the cores that it runs with now: restart it first"));
         }
     }
     Ok(())

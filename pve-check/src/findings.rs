@@ -16,8 +16,12 @@ pub struct Findings<'a> {
     pub memory_mib: u32,
     /// How much of that the node does not give it yet.
     pub more_memory_mib: u32,
-    /// Of a VM whose first boot lies ahead.
-    pub cpus: u32,
+    /// Its cores, where its node has yet to start it with so many.
+    pub untried_cpus: u32,
+    /// The cores that it runs with, if it is to move to another node like that.
+    pub migrating_cpus: u32,
+    /// It will be running, even if this run does not start it.
+    pub keeps_running: bool,
     /// The addresses and MACs that are new to the VM.
     pub claims: Vec<Claim>,
     /// What the later stages would report, if the VM exists and they have nothing to do.
@@ -36,7 +40,9 @@ impl<'a> Findings<'a> {
             vmid: None,
             memory_mib: 0,
             more_memory_mib: 0,
-            cpus: 0,
+            untried_cpus: 0,
+            migrating_cpus: 0,
+            keeps_running: false,
             claims: Vec::new(),
             idle_status: None,
             grounds: Vec::new(),

@@ -43,7 +43,14 @@ pub fn judge(
     let is_first_boot = built.awaits_first_boot(&own_mark(record, built)?, record);
     if is_first_boot {
         judge_first_boot(cluster, findings, record, built)?;
-        findings.cpus = built.config.cpus();
+    }
+    let gets_more_cpus = before.is_some_and(|vm| vm.config.cpus() < built.config.cpus());
+    // A VM that is to move is judged by its new node, when `sync` takes it there.
+    if is_first_boot
+        || (gets_more_cpus && (record.allows_node(&built.node) || cluster.is_placed_by_ha(record, built)?))
+    {
+        findings.untried_cpus = built.config.cpus();
+        findings.keeps_running = built.is_running() && record.is_to_run();
     }
     if is_first_boot || built.is_running() {
         let in_use = before.filter(|vm| vm.is_running()).map_or(0, |vm| vm.config.memory_mib());
@@ -67,6 +74,9 @@ pub fn judge_sync(findings: &mut Findings, before: &Vm, synced: &Vm) {
     if synced.is_running() && (synced.node != before.node || !before.is_running()) {
         findings.memory_mib = synced.config.memory_mib();
         findings.more_memory_mib = findings.memory_mib;
+        findings.untried_cpus = synced.config.cpus();
+        findings.migrating_cpus = if before.is_running() { before.config.cpus_in_force() } else { 0 };
+        findings.keeps_running = true;
     }
 }
 

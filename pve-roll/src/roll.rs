@@ -6,6 +6,7 @@ use pvepipe_decide::plan::retiring::{Outgoing, Stamps};
 use pvepipe_decide::plan::{disks, native, predict_all, roll, settings, snapshots};
 use pvepipe_filter::say;
 use pvepipe_proxmox::Result;
+use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Action, Change, Code, Delivery, Failure, Note, Power, Record};
 use pvepipe_roll::choose::{Candidate, choose, refuse_several};
 use pvepipe_roll::hooks::Hooks;
@@ -271,6 +272,11 @@ impl Rollout<'_> {
         }
         if self.kind.is_live() {
             return Ok(());
+        }
+        // A `replace` may lower the cores, so its preflight judges them.
+        if self.kind == RollKind::Restart && starts_over {
+            let fit = Cluster::get().listing(Age::Any)?.require_cpus(&vm.node, vm.config.cpus());
+            fit.map_err(|failure| failure.hint("first `apply` fewer cores, or `sync` it to a larger node"))?;
         }
         let is_reseeded = self.kind == RollKind::Replace && record.delivery().is_some();
         if is_reseeded && record.delivery() != Some(Delivery::Native) {

@@ -186,6 +186,15 @@ impl Survey {
         let hint = format!("{}the nodes are {}", guess.unwrap_or_default(), known.join(", "));
         Err(Failure::new(Code::NoSuchNode, format!("the cluster has no node {node}")).hint(hint))
     }
+
+    /// Proxmox takes any number of cores, and refuses only the start or the live migration. A node whose size the login
+    /// may not see is taken to be large enough.
+    pub fn require_cpus(&self, node: &str, cpus: u32) -> std::result::Result<(), Failure> {
+        let installed = self.nodes.get(node).and_then(|node| node.cpus).filter(|installed| *installed > 0);
+        let Some(installed) = installed.filter(|installed| *installed < cpus) else { return Ok(()) };
+        let message = format!("{cpus} cores are more than {node} has ({installed}), so the VM could not start");
+        Err(Failure::new(Code::Unsupported, message))
+    }
 }
 
 impl Cluster {

@@ -34,7 +34,7 @@ pub fn choose(cluster: &Cluster, records: &mut [Record]) -> Result<()> {
         }
         let place = settled_on
             .or(planned_on.map(str::to_owned))
-            .map_or_else(|| Place::AnyOf(record.nodes().to_vec()), Place::Fixed);
+            .map_or_else(|| Place::AnyOf(large_enough(&survey, record, vm.as_ref())), Place::Fixed);
         let group = record.spread.clone().map(|group| (record.stack().to_owned(), group));
         wishes.push(Wish { group, memory_mib, place });
     }
@@ -45,6 +45,14 @@ pub fn choose(cluster: &Cluster, records: &mut [Record]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Those of the record's nodes that could start its VM. If none could, all are left for preflight to refuse.
+fn large_enough(survey: &Survey, record: &Record, vm: Option<&Vm>) -> Vec<String> {
+    let cpus = record.cores.max(vm.map(|vm| vm.config.cpus())).unwrap_or(1);
+    let fits = |node: &&String| survey.is_online(node) && survey.require_cpus(node, cpus).is_ok();
+    let fitting = Vec::from_iter(record.nodes().iter().filter(fits).cloned());
+    if fitting.is_empty() { record.nodes().to_vec() } else { fitting }
 }
 
 /// A slip in a list would otherwise only narrow the choice, unseen.

@@ -105,6 +105,11 @@ fn check<'a>(cluster: &Cluster, record: &mut Record, vm: &Vm, all: &'a [Snapshot
     let missing = || Failure::new(Code::NoSuchSnapshot, format!("VM {} has no snapshot {name}", vm.vmid));
     let snapshot = all.iter().find(|snapshot| snapshot.name == name).ok_or_else(missing)?;
     snapshots::check_rollback(snapshot, all, &*cluster.storages(&vm.node)?)?;
+    if record.is_to_run() {
+        let fit = cluster.listing(Age::Any)?.require_cpus(&vm.node, snapshot.config.cpus());
+        let hint = "first `sync` it to a larger node, or roll back with `power` set to stopped";
+        fit.map_err(|failure| failure.context(format_args!("the snapshot {name}")).hint(hint))?;
+    }
     for (slot, drive) in snapshot.config.drives().iter().filter(|(_, drive)| drive.holds_iso()) {
         if !cluster.has_iso(&vm.node, drive.volume())? {
             let message = format!(

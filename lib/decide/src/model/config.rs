@@ -60,6 +60,11 @@ impl Config {
         self.cores().saturating_mul(self.get("sockets").and_then(|sockets| sockets.parse().ok()).unwrap_or(1))
     }
 
+    /// The same, without any pending change.
+    pub fn cpus_in_force(&self) -> u32 {
+        Self { current: self.current.clone(), ..Self::default() }.cpus()
+    }
+
     pub fn uuid(&self) -> Option<String> {
         Props::parse(self.in_force("smbios1")?, "").get("uuid").map(str::to_owned)
     }

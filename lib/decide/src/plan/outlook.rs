@@ -16,7 +16,7 @@ pub fn reads_cloud_init(record: &Record, vm: &Vm) -> bool {
 pub fn problems(vm: &Vm) -> Vec<Failure> {
     let number = |key: &str| vm.config.get(key).and_then(|value| value.parse::<u32>().ok());
     let refusal = |message: String, hint: &str| Failure::new(Code::InvalidRecord, message).hint(hint);
-    let (memory, cpus) = (vm.config.memory_mib(), vm.config.cores().saturating_mul(number("sockets").unwrap_or(1)));
+    let (memory, cpus) = (vm.config.memory_mib(), vm.config.cpus());
     let mut problems = Vec::new();
     if let Some(balloon) = number("balloon").filter(|balloon| *balloon > memory) {
         let message =

@@ -7,6 +7,7 @@ mod callers_shell;
 mod cdrom;
 mod clones;
 mod connection;
+mod cores;
 mod described_fleets;
 mod destroy;
 mod disks;

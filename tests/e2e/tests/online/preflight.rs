@@ -91,19 +91,6 @@ fn thin_space_and_overcommitted_memory_only_warn() {
 }
 
 #[test]
-fn a_vm_with_more_cores_than_its_node_is_refused_only_if_it_is_to_start() {
-    // Proxmox shows a node's size only to a login that may audit it.
-    let lab = Lab::with_cluster(|cluster| cluster.token_acl = Some(vec![Grant::administrator()]));
-    let large = json!({"cores": 20, "options": {"sockets": 2}});
-    lab.without_writes(|| {
-        lab.apply(&web(large.clone())).fails("unsupported").says("40 cores are more than pve1 has (32)")
-    });
-    lab.pipe(&web(large), "pve-check --template").ok();
-    lab.pipe(&web(json!({"cores": 40, "power": "stopped"})), "pve-check").ok();
-    lab.pipe(&web(json!({"cores": 32})), "pve-check").ok();
-}
-
-#[test]
 fn only_the_privileges_that_the_writes_need_are_asked_for() {
     let lab = Lab::default();
     lab.apply(&web(json!({}))).ok();
