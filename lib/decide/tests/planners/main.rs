@@ -3,7 +3,11 @@
 mod creation;
 mod disks;
 mod first_boot;
+mod freeing;
+mod guests;
 mod identity;
+mod moving;
+mod nodes;
 mod rolls;
 mod settings;
 mod support;

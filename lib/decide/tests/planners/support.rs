@@ -1,6 +1,6 @@
 //! Records and VMs in few words, and planners' answers as text.
 
-use pvepipe_decide::model::{Config, Mark, Vm};
+use pvepipe_decide::model::{Config, Mark, Snapshot, Storage, Storages, Vm, volume_hash};
 use pvepipe_decide::plan::difference::Remedy;
 use pvepipe_decide::plan::{Planner, Write, predict_all};
 use pvepipe_record::{Code, Failure, Power, Record};
@@ -37,6 +37,28 @@ pub fn vm(mark: &str, settings: &[&str]) -> Vm {
         vm.power = Some(Power::Running);
     }
     vm
+}
+
+/// Spells out `#N` as the hash of `lvm:vm-100-disk-N`.
+fn hashed(fields: &str) -> String {
+    (0..4).fold(fields.into(), |text, n| text.replace(&format!("#{n}"), &volume_hash(&format!("lvm:vm-100-disk-{n}"))))
+}
+
+/// One that has booted from disk 0 in `scsi0`. The mark's fields are [`hashed`].
+pub fn booted(fields: &str, settings: &[&str]) -> Vm {
+    vm(&hashed(&format!("{BOOTED} disk=scsi0 {fields}")), &[&["scsi0: lvm:vm-100-disk-0"], settings].concat())
+}
+
+pub fn snapshot(name: &str, of: &Vm) -> Snapshot {
+    Snapshot { name: name.into(), description: of.description().into(), time: 0, config: of.config.clone() }
+}
+
+/// `lvm` is thin, and only `nfs` is shared.
+pub fn storages() -> Storages {
+    let kinds = [("local", "dir"), ("lvm", "lvmthin"), ("nfs", "nfs"), ("thick", "lvm"), ("zfs", "zfspool")];
+    let all =
+        kinds.map(|(id, kind)| Storage { id: id.into(), kind: kind.into(), shared: id == "nfs", ..Storage::default() });
+    Storages { node: "pve1".into(), all: all.into() }
 }
 
 pub fn mark(vm: &Vm) -> Mark {
