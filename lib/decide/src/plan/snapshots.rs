@@ -26,10 +26,14 @@ pub fn check_storages(vm: &Vm, storages: &Storages) -> Result<(), Failure> {
     for (key, drive) in vm.config.all_disks().into_iter().filter(|(key, _)| !key.starts_with("unused")) {
         let is_qcow2 = drive.volume().ends_with(".qcow2");
         let storage = storages.get(storage_of(drive.volume()));
-        if !is_qcow2 && storage.is_some_and(|storage| storage.keeps_formats() || storage.kind == "lvm") {
+        let is_passed_through =
+            drive.volume().starts_with('/') || storage.is_some_and(|storage| storage.kind.starts_with("iscsi"));
+        let is_raw = !is_qcow2 && storage.is_some_and(|storage| storage.keeps_formats() || storage.kind == "lvm");
+        if is_passed_through || is_raw {
             let message = format!("{key} of VM {} is {}, which cannot have snapshots", vm.vmid, drive.volume());
             let by_hand = format!("qm disk move {} {key} STORAGE --delete 1", vm.vmid);
             let hint = match key.as_str() {
+                _ if is_passed_through => "leave this VM out, by naming the others with -target".into(),
                 "efidisk0" => format!("move it to LVM-thin, ZFS or Ceph, or add --format qcow2: {by_hand}"),
                 "tpmstate0" => format!(
                     "stop the VM, and move it to LVM-thin, ZFS or Ceph, or from Proxmox VE 9.1 on add --format qcow2: {by_hand}"

@@ -101,6 +101,8 @@ fn a_snapshot_is_refused_for_a_raw_file_and_a_rollback_past_a_later_one_on_zfs()
         ("scsi1: local:100/vm-100-disk-1.raw", Some(Code::Unsupported), None),
         ("tpmstate0: local:100/vm-100-disk-1.raw", Some(Code::Unsupported), None),
         ("scsi1: thick:vm-100-disk-1", Some(Code::Unsupported), None),
+        ("scsi1: /dev/disk/by-id/ata-1", Some(Code::Unsupported), None),
+        ("scsi1: san:0.0.1.scsi-1", Some(Code::Unsupported), None),
         ("scsi1: zfs:vm-100-disk-1", None, Some(Code::Refused)),
     ] {
         let vm = booted("", &[has]);

@@ -55,7 +55,8 @@ pub fn snapshot(name: &str, of: &Vm) -> Snapshot {
 
 /// `lvm` is thin, and only `nfs` is shared.
 pub fn storages() -> Storages {
-    let kinds = [("local", "dir"), ("lvm", "lvmthin"), ("nfs", "nfs"), ("thick", "lvm"), ("zfs", "zfspool")];
+    let kinds =
+        [("local", "dir"), ("lvm", "lvmthin"), ("nfs", "nfs"), ("san", "iscsi"), ("thick", "lvm"), ("zfs", "zfspool")];
     let all =
         kinds.map(|(id, kind)| Storage { id: id.into(), kind: kind.into(), shared: id == "nfs", ..Storage::default() });
     Storages { node: "pve1".into(), all: all.into() }
