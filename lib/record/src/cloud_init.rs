@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::default::is_default;
 use crate::text::without_bom_and_cr;
-use crate::{Code, Failure, GuestFormat, Qfence, Record, Slot, is_default, lenient, ssh_keys};
+use crate::{GuestFormat, Qfence, Slot, lenient, ssh_keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -93,18 +94,6 @@ impl CloudInit {
         ]
         .into_iter()
         .find_map(|(present, field)| present.then_some(field))
-    }
-}
-
-impl Record {
-    /// The files from `ci-render`, provided that the record has not changed since.
-    pub fn rendered(&self) -> Result<&Rendered, Failure> {
-        let stale = |why| Failure::new(Code::NotRendered, why).hint("pass the record through ci-render first");
-        match self.cloud_init.as_ref().and_then(|cloud_init| cloud_init.rendered.as_ref()) {
-            None => Err(stale("the record's cloud-init has not been rendered")),
-            Some(rendered) if rendered.of != self.first_boot_hash() => Err(stale("the record changed after rendering")),
-            Some(rendered) => Ok(rendered),
-        }
     }
 }
 

@@ -4,14 +4,8 @@
 //! outdated. A field that is absent or at its default adds nothing, so new fields leave old hashes as they are.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::{CloudInit, Image, Record, Seed};
-
-/// The first 12 hex digits of the SHA-256.
-pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(bytes)[..6])
-}
+use crate::{CloudInit, Code, Failure, Image, Record, Rendered, Seed, short_hash};
 
 impl Image {
     /// The `root` in the mark of a VM that was built from the file with this stem.
@@ -56,5 +50,15 @@ impl Record {
         let mut all: Value = json!({"name": self.name, "cloud_init": told, "nics": nics, "mounts": mounts});
         all.sort_all_objects();
         short_hash(all.to_string())
+    }
+
+    /// The files from `ci-render`, provided that the record has not changed since.
+    pub fn rendered(&self) -> Result<&Rendered, Failure> {
+        let stale = |why| Failure::new(Code::NotRendered, why).hint("pass the record through ci-render first");
+        match self.cloud_init.as_ref().and_then(|cloud_init| cloud_init.rendered.as_ref()) {
+            None => Err(stale("the record's cloud-init has not been rendered")),
+            Some(rendered) if rendered.of != self.first_boot_hash() => Err(stale("the record changed after rendering")),
+            Some(rendered) => Ok(rendered),
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::is_default;
+use crate::default::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Given<T> {

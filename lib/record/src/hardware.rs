@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Record, Scalar, is_default};
+use crate::Scalar;
+use crate::default::is_default;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -46,21 +47,8 @@ impl Device {
         }
     }
 
-    fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         let options: String = self.options().iter().map(|(key, value)| format!(",{key}={value}")).collect();
         format!("mapping={}{options}", self.mapping())
-    }
-}
-
-impl Record {
-    /// What `firmware`, `pci` and `usb` say, as Proxmox's settings.
-    pub(crate) fn hardware_settings(&self) -> Vec<(String, String)> {
-        let bios = self.firmware.map(|firmware| if firmware == Firmware::Uefi { "ovmf" } else { "seabios" });
-        let mut settings = Vec::from_iter(bios.map(|bios| ("bios".to_owned(), bios.to_owned())));
-        for (family, devices) in [("hostpci", &self.pci), ("usb", &self.usb)] {
-            settings
-                .extend(devices.iter().enumerate().map(|(index, device)| (format!("{family}{index}"), device.line())));
-        }
-        settings
     }
 }

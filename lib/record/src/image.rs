@@ -4,7 +4,8 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{is_default, short_hash};
+use crate::default::is_default;
+use crate::short_hash;
 
 /// A cloud image: qcow2, raw or vmdk, plain or packed with gzip, xz, zstd or bzip2.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

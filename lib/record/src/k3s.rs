@@ -14,7 +14,8 @@ pub use rules::check_key;
 pub(crate) use rules::problems;
 pub use version::Version;
 
-use crate::{Change, Code, Failure, Record, Scalar, Status, is_default, lenient};
+use crate::default::is_default;
+use crate::{Scalar, lenient};
 
 /// A cluster is known by this many digits of the SHA-256 of its CA's file.
 pub const HASH_DIGITS: usize = 12;
@@ -126,27 +127,5 @@ pub enum Membership {
 impl fmt::Display for Membership {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
-    }
-}
-
-impl Record {
-    pub fn is_k3s_agent(&self) -> bool {
-        self.k3s.as_ref().is_some_and(|k3s| k3s.role == Role::Agent)
-    }
-
-    /// For a verb that would stop a marked VM without looking after its cluster.
-    pub fn k3s_is_forgotten(&self) -> Failure {
-        let message = format!("{} is in a k3s cluster, and this run would not look after that", self.label());
-        Failure::new(Code::K3sRefused, message).hint("use the k3s flow, with k3s_version set as it was for apply")
-    }
-}
-
-impl Status {
-    /// The hash that `pve-k3s found` wants in a mark that has none, and the change that this makes.
-    pub fn k3s_to_mark(&self) -> Option<(String, Change)> {
-        let is_hash = |hash: &String| hash.len() == HASH_DIGITS && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let hash = self.k3s.as_ref()?.cluster.clone().filter(|hash| self.k3s_mark.is_none() && is_hash(hash))?;
-        let change = Change::set("mark", None, format!("k3s={hash}"));
-        Some((hash, change))
     }
 }

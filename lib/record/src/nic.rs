@@ -1,15 +1,14 @@
-//! A record's network cards and their addresses.
+//! A record's network cards.
 
-use std::fmt;
 use std::net::IpAddr;
-use std::str::FromStr;
 
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Route, Trunk, is_default, lenient};
+use crate::default::is_default;
+use crate::{Address, Route, Trunk, lenient};
 
 /// A network card. An empty one, `{}`, holds its place in the list and is left alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,44 +122,34 @@ impl Nic {
             _ => None,
         })
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Address {
-    Static(IpNet),
-    Dhcp,
-    Auto,
-}
-
-impl Address {
-    pub fn is_static_v6(&self) -> bool {
-        matches!(self, Self::Static(IpNet::V6(_)))
+    /// The card's address of the same family as this router's.
+    pub fn address_towards(&self, router: IpAddr) -> Option<Address> {
+        let family = if router.is_ipv4() { self.v4() } else { self.v6() };
+        family.map(|(address, _)| address)
     }
-}
 
-lenient::as_string!(Address, "An address with its prefix length, `dhcp`, or for IPv6 `auto`");
-
-impl FromStr for Address {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let error = || format!("{text:?} is no address: write it with its prefix length, as in 10.0.0.1/24, or `dhcp`");
-        match text.to_ascii_lowercase().as_str() {
-            "dhcp" => Ok(Self::Dhcp),
-            "auto" => Ok(Self::Auto),
-            // The standard parser goes first because it refuses `010`, which some programs read as octal.
-            _ if text.split('/').next().is_some_and(|host| host.parse::<IpAddr>().is_err()) => Err(error()),
-            _ => text.parse().map(Self::Static).map_err(|_| error()),
+    /// What the guest would refuse or never be told, each as `field: cause`. `at` names the card.
+    pub(crate) fn routing_problems(&self, at: &str) -> Vec<String> {
+        let mut problems = Vec::new();
+        let has_default_route = self.gateway.is_some() || self.gateway6.is_some() || self.uses_dhcp();
+        if self.metric.is_some() && !has_default_route {
+            problems.push(format!("{at}.metric: is for a default route, so it needs a gateway or `dhcp` beside it"));
         }
+        for (index, route) in self.routes.iter().enumerate() {
+            problems.extend(self.route_problem(route).map(|cause| format!("{at}.routes[{index}]: {cause}")));
+        }
+        problems
     }
-}
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Static(net) => net.fmt(f),
-            Self::Dhcp => f.write_str("dhcp"),
-            Self::Auto => f.write_str("auto"),
+    fn route_problem(&self, route: &Route) -> Option<&'static str> {
+        if route.to.addr().is_ipv4() != route.via.is_ipv4() {
+            return Some("`to` and `via` must both be IPv4, or both IPv6");
+        }
+        match self.address_towards(route.via) {
+            None => Some("needs an address of its family on this card, static or `dhcp`"),
+            Some(Address::Static(net)) if net.addr() == route.via => Some("`via` is the card's own address"),
+            Some(_) => None,
         }
     }
 }

@@ -1,31 +1,7 @@
-//! Settings given by their Proxmox names, and the names that may not be given that way.
-
-use std::fmt;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! The settings that may not be given by their Proxmox names, and what to do instead.
 
 use crate::Slot;
 use crate::settings::{self, setting_family};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
-pub enum Scalar {
-    Flag(bool),
-    Number(serde_json::Number),
-    Text(String),
-}
-
-impl fmt::Display for Scalar {
-    /// As Proxmox spells it.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Flag(flag) => u8::from(*flag).fmt(f),
-            Self::Number(number) => number.fmt(f),
-            Self::Text(text) => text.fmt(f),
-        }
-    }
-}
 
 /// Why `key` cannot be set through a record's `options`, if it cannot, and what to do instead.
 pub fn why_not_an_option(key: &str) -> Option<String> {

@@ -6,10 +6,11 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::default::is_default;
+use crate::lenient;
 use crate::names::holds;
 use crate::names::{self, Verdict};
 use crate::url::holds_credential;
-use crate::{is_default, lenient};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -7,9 +7,11 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::default::is_default;
+use crate::k3s::{K3s, Role};
 use crate::{
     CloudInit, Code, Delivery, Device, Disk, Failure, Firmware, Given, Image, Item, Nic, Nodes, Power, Scalar, Status,
-    is_default, lenient,
+    lenient,
 };
 
 /// One VM. What a record leaves out is left as it is.
@@ -114,7 +116,7 @@ pub struct Record {
     pub primary: bool,
     /// The VM's part in a k3s cluster, for `pve-k3s`.
     #[serde(skip_serializing_if = "is_default")]
-    pub k3s: Option<crate::k3s::K3s>,
+    pub k3s: Option<K3s>,
     /// Yours: passed on, and never read.
     #[serde(skip_serializing_if = "is_default")]
     pub meta: Option<serde_json::Value>,
@@ -144,6 +146,38 @@ impl Record {
 
     pub fn stack(&self) -> &str {
         self.stack.as_deref().unwrap_or(Self::DEFAULT_STACK)
+    }
+
+    /// Empty if the record names no node.
+    pub fn nodes(&self) -> &[String] {
+        match &self.node {
+            Some(Nodes::One(node)) => std::slice::from_ref(node),
+            Some(Nodes::AnyOf(nodes)) => nodes,
+            None => &[],
+        }
+    }
+
+    pub fn allows_node(&self, node: &str) -> bool {
+        self.node.is_none() || self.nodes().iter().any(|allowed| allowed == node)
+    }
+
+    /// The record's only node, or the one of its list that preflight has chosen.
+    pub fn chosen_node(&self) -> Option<&str> {
+        match self.nodes() {
+            [only] => Some(only),
+            nodes => self.status.placement.as_ref().filter(|chosen| nodes.contains(chosen)).map(String::as_str),
+        }
+    }
+
+    /// The same, where a VM is to be made or moved.
+    pub fn node(&self) -> Result<&str, Failure> {
+        self.chosen_node().ok_or_else(|| match self.node {
+            None => {
+                Failure::new(Code::InvalidRecord, "the record has no `node`").hint(r#"add one, as in "node": "pve1""#)
+            }
+            Some(_) => Failure::new(Code::InvalidRecord, "none of the record's nodes has been chosen")
+                .hint("pass the record through pve-check first"),
+        })
     }
 
     /// What to call this record in a message.
@@ -208,6 +242,16 @@ impl Record {
         let mount = self.disks.iter().any(|disk| disk.mount.is_some()).then_some("a disk's mount");
         let routing = self.nics.iter().find_map(Nic::beyond_native);
         mount.or(routing).or_else(|| self.cloud_init.as_ref()?.beyond_native())
+    }
+
+    pub fn is_k3s_agent(&self) -> bool {
+        self.k3s.as_ref().is_some_and(|k3s| k3s.role == Role::Agent)
+    }
+
+    /// For a verb that would stop a marked VM without looking after its cluster.
+    pub fn k3s_is_forgotten(&self) -> Failure {
+        let message = format!("{} is in a k3s cluster, and this run would not look after that", self.label());
+        Failure::new(Code::K3sRefused, message).hint("use the k3s flow, with k3s_version set as it was for apply")
     }
 }
 

@@ -6,7 +6,7 @@ mod table;
 pub use row::{Field, Hotplug, Requirement, Setting};
 pub use table::ALL;
 
-use crate::Record;
+use crate::{Firmware, Record};
 
 /// A setting's name without its number: `net` for `net0`.
 pub fn setting_family(key: &str) -> &str {
@@ -54,5 +54,16 @@ impl Record {
         let fields = ALL.iter().filter_map(|setting| Some((setting.family.to_owned(), (setting.field?.get)(self)?)));
         let options = self.options.iter().map(|(key, value)| (key.clone(), value.to_string()));
         fields.chain(self.hardware_settings()).chain(options)
+    }
+
+    /// What `firmware`, `pci` and `usb` say, as Proxmox's settings.
+    pub(crate) fn hardware_settings(&self) -> Vec<(String, String)> {
+        let bios = self.firmware.map(|firmware| if firmware == Firmware::Uefi { "ovmf" } else { "seabios" });
+        let mut settings = Vec::from_iter(bios.map(|bios| ("bios".to_owned(), bios.to_owned())));
+        for (family, devices) in [("hostpci", &self.pci), ("usb", &self.usb)] {
+            settings
+                .extend(devices.iter().enumerate().map(|(index, device)| (format!("{family}{index}"), device.line())));
+        }
+        settings
     }
 }

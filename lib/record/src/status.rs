@@ -7,7 +7,9 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Failure, Note, is_default};
+use crate::default::is_default;
+use crate::k3s::{Finding, HASH_DIGITS};
+use crate::{Action, Change, Code, Failure, Note};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -50,7 +52,7 @@ pub struct Status {
     pub k3s_mark: Option<String>,
     /// What `pve-k3s` has found on the node.
     #[serde(skip_serializing_if = "is_default")]
-    pub k3s: Option<crate::k3s::Finding>,
+    pub k3s: Option<Finding>,
     /// Set where this run has started the VM's first boot.
     #[serde(skip_serializing_if = "is_default")]
     pub first_boot: Option<FirstBoot>,
@@ -165,6 +167,14 @@ impl Status {
     pub fn has(&self, action: Action) -> bool {
         self.changes.iter().any(|change| change.action == action)
     }
+
+    /// The hash that `pve-k3s found` wants in a mark that has none, and the change that this makes.
+    pub fn k3s_to_mark(&self) -> Option<(String, Change)> {
+        let is_hash = |hash: &String| hash.len() == HASH_DIGITS && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let hash = self.k3s.as_ref()?.cluster.clone().filter(|hash| self.k3s_mark.is_none() && is_hash(hash))?;
+        let change = Change::set("mark", None, format!("k3s={hash}"));
+        Some((hash, change))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -223,97 +233,6 @@ pub enum FirstBoot {
     Started,
     /// `pve-wait` has seen cloud-init finish, in a guest that can boot without its seed.
     Finished,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
-    pub action: Action,
-    /// The setting's Proxmox name, or `vm`, `image`, `seed`, `node`, `mark` or `power`.
-    pub setting: String,
-    #[serde(default)]
-    pub before: Option<String>,
-    #[serde(default)]
-    pub after: Option<String>,
-    pub effect: Effect,
-}
-
-impl Change {
-    pub fn new(action: Action, setting: impl ToString) -> Self {
-        Self { action, setting: setting.to_string(), before: None, after: None, effect: Effect::Now }
-    }
-
-    pub fn set(setting: impl ToString, before: Option<&str>, after: impl ToString) -> Self {
-        Self { before: before.map(str::to_owned), ..Self::new(Action::Set, setting).to(after) }
-    }
-
-    pub fn from(self, before: impl ToString) -> Self {
-        Self { before: Some(before.to_string()), ..self }
-    }
-
-    pub fn to(self, after: impl ToString) -> Self {
-        Self { after: Some(after.to_string()), ..self }
-    }
-
-    pub fn effect(self, effect: Effect) -> Self {
-        Self { effect, ..self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    /// A VM is made.
-    Create,
-    /// Somebody else's VM gets our mark.
-    Adopt,
-    /// A setting gets a value.
-    Set,
-    /// A disk is made, blank or from an image.
-    Allocate,
-    /// A file is put on a storage.
-    Transfer,
-    /// A VM goes to its node.
-    Migrate,
-    /// A disk goes to another storage.
-    Move,
-    /// A disk is taken out of its slot, and keeps its contents.
-    Detach,
-    Start,
-    Stop,
-    /// The VM becomes a template.
-    Template,
-    Restart,
-    Replace,
-    /// A VM has its turn in a `sync`.
-    Sync,
-    Upgrade,
-    /// A k3s cluster begins on the VM.
-    Found,
-    /// The VM joins its k3s cluster.
-    Join,
-    /// The VM leaves its k3s cluster.
-    Leave,
-    Snapshot,
-    Rollback,
-    /// A VM is destroyed.
-    Destroy,
-    /// A setting, a file, a volume, a snapshot or a spare VM is removed.
-    Remove,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// When a value reaches the guest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Effect {
-    Now,
-    Restart,
-    Replace,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -28,7 +28,8 @@ pub fn problems(record: &Record) -> Vec<String> {
         check.cloud_init(record, cloud_init);
     }
     if let Some(k3s) = &record.k3s {
-        check.problems.extend(crate::k3s::problems(record, k3s));
+        check.refuse(record.static_address().is_none(), "k3s", "needs a card with a static address");
+        check.problems.extend(crate::k3s::problems(k3s));
     }
     check.problems
 }
@@ -247,7 +248,7 @@ impl Check {
         self.within(format_args!("{at}.vlan"), nic.vlan, 1..=4094);
         self.within(format_args!("{at}.mtu"), nic.guest_mtu(), 576..=65520);
         self.within(format_args!("{at}.queues"), nic.queues, 0..=64);
-        self.problems.extend(crate::route::problems(at, nic));
+        self.problems.extend(nic.routing_problems(at));
         self.refuse(nic.address == Some(Address::Auto), at, "`auto` is for `address6`");
         let v4_as_v6 = matches!(nic.address6, Some(Address::Static(net)) if net.addr().is_ipv4());
         self.refuse(v4_as_v6, at, "`address6` holds an IPv4 address");
@@ -297,7 +298,30 @@ impl Check {
             let option_like = snippet.ssh.as_ref().is_some_and(|to| to.is_empty() || to.starts_with('-'));
             self.refuse(option_like, "cloud_init.snippet.ssh", "must be a destination, such as root@pve1");
         }
-        self.problems.extend(crate::user_data::verbatim_problems(record, cloud_init));
+        self.problems.extend(verbatim_problems(record, cloud_init));
         self.problems.extend(cloud_init.qfence.iter().flat_map(|qfence| qfence.problems()));
     }
+}
+
+/// With `verbatim` there is no cloud-config of ours, so a field that needs one is refused. Each is `field: cause`.
+fn verbatim_problems(record: &Record, cloud_init: &CloudInit) -> Vec<String> {
+    if !cloud_init.verbatim {
+        return Vec::new();
+    }
+    if cloud_init.user_data.as_deref().is_none_or(str::is_empty) {
+        return vec!["cloud_init.verbatim: needs `user_data` or `user_data_file` beside it".into()];
+    }
+    let fields = [
+        ("cloud_init.user", cloud_init.user.is_some()),
+        ("cloud_init.ssh_keys", !cloud_init.ssh_keys.is_empty()),
+        ("cloud_init.password_hash", cloud_init.password_hash.is_some()),
+        ("cloud_init.upgrade", cloud_init.upgrade.is_some()),
+        ("cloud_init.k3s_baseline", cloud_init.k3s_baseline),
+        ("cloud_init.qfence", cloud_init.qfence.is_some()),
+    ];
+    let given = fields.into_iter().filter(|(_, is_given)| *is_given).map(|(field, _)| field.to_owned());
+    let mounted = record.disks.iter().enumerate().filter(|(_, disk)| disk.mount.is_some());
+    let mounts = mounted.map(|(index, _)| format!("disks[{index}].mount"));
+    let cause = "would not reach the guest with `verbatim`: leave it out, and say it in the user_data";
+    given.chain(mounts).map(|field| format!("{field}: {cause}")).collect()
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{K3s, Role};
 use crate::names::{self, Verdict, holds};
-use crate::{Record, url};
+use crate::url;
 
 const SECRETS: &str = "token t token-file agent-token agent-token-file cluster-secret vpn-auth \
     etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token";
@@ -37,9 +37,8 @@ pub fn check_key(key: &str) -> Verdict {
 }
 
 /// Each as `field: cause`.
-pub fn problems(record: &Record, k3s: &K3s) -> Vec<String> {
+pub fn problems(k3s: &K3s) -> Vec<String> {
     let mut verdicts = vec![
-        (String::new(), holds(record.static_address().is_some(), "needs a card with a static address")),
         (".manifests".into(), holds(k3s.role == Role::Server || k3s.manifests.is_empty(), "are for servers")),
         (".manifests".into(), have_names_of_their_own(&k3s.manifests, stem)),
         (".images".into(), have_names_of_their_own(&k3s.images, file_name)),
