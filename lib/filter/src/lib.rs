@@ -6,9 +6,11 @@ pub mod cli;
 mod envelope;
 pub mod input;
 mod manual;
+mod output;
 mod run;
 pub mod say;
 mod secrets;
 pub mod table;
 
-pub use run::{EXIT_FAILED, EXIT_USAGE, Filter, print_line};
+pub use output::{EXIT_FAILED, EXIT_USAGE, print_line};
+pub use run::Filter;

@@ -1,10 +1,10 @@
 //! Runs a tool's job over the records on stdin.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::{self, ExitCode};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Scope};
 
 use pvepipe_record::{Failure, Record};
@@ -13,30 +13,12 @@ use serde_json::{Map, Value};
 use crate::cli::Common;
 use crate::envelope::Envelope;
 use crate::input::{Objects, count_values};
+use crate::output::{EXIT_FAILED, EXIT_USAGE, STDOUT_CLOSED, print_line};
 use crate::say;
-
-/// A record failed, here or upstream.
-pub const EXIT_FAILED: u8 = 1;
-/// Bad usage or unreadable input.
-pub const EXIT_USAGE: u8 = 2;
 
 /// What a tool that reads all of its input first will hold in memory.
 const MAX_BATCH_BYTES: usize = 32 << 20;
 const MAX_BATCH_VALUES: usize = 600_000;
-
-static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
-
-/// Writes one line to stdout. A reader that hung up is forgiven; any other failure ends the program.
-pub fn print_line(line: &str) {
-    match io::stdout().lock().write_all(format!("{line}\n").as_bytes()) {
-        Ok(()) => {}
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => STDOUT_CLOSED.store(true, SeqCst),
-        Err(error) => {
-            say::error("", format_args!("cannot write to stdout: {error}"));
-            process::exit(EXIT_FAILED.into());
-        }
-    }
-}
 
 pub struct Filter {
     tool: String,
