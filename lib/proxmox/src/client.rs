@@ -1,11 +1,9 @@
 //! Sends calls. A read is repeated through any passing fault; a write only when it is known not to have arrived.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pvepipe_filter::say;
 use pvepipe_record::{Code, Failure};
 use reqwest::blocking::{Client, ClientBuilder, Response};
@@ -14,28 +12,17 @@ use reqwest::{Method, Url, redirect};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::endpoint::Endpoints;
+use crate::limits::CALLS_AT_ONCE;
 use crate::link::Link;
 use crate::login::Login;
+use crate::polling::Polling;
 use crate::settings::Settings;
 use crate::shared::Limiter;
-use crate::task::Polling;
 use crate::tls::Verifier;
-use crate::{Backoff, Error, Limits, Result, Retry, answer, endpoint};
-
-pub type Params = BTreeMap<String, String>;
-
-/// Proxmox has three workers by default, so more would only queue there.
-pub(crate) const CALLS_AT_ONCE: usize = 8;
+use crate::{Backoff, Error, Limits, Params, Result, Retry, answer, endpoint};
 
 /// A server that has never answered is more likely a wrong address than a restart.
 const FIRST_CONTACT: Duration = Duration::from_secs(8);
-
-/// Escapes text for use as one part of a path.
-pub fn segment(text: &str) -> String {
-    const KEPT: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':').remove(b'@').remove(b'!');
-    utf8_percent_encode(text, KEPT).to_string()
-}
 
 pub struct Api {
     pub limits: Limits,

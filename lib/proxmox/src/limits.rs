@@ -1,9 +1,12 @@
-//! How long to keep trying.
+//! How long to keep trying, and how much to do at once.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result, Retry, pace};
+
+/// Proxmox has three workers by default, so more would only queue there.
+pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -7,8 +7,8 @@ use anyhow::{Context, anyhow, bail};
 use secrecy::SecretString;
 
 use crate::Limits;
-use crate::client::CALLS_AT_ONCE;
 use crate::endpoint::Endpoints;
+use crate::limits::CALLS_AT_ONCE;
 
 pub struct Settings {
     pub endpoints: Endpoints,

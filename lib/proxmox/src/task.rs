@@ -1,7 +1,6 @@
 //! Waits for a task, and explains one that failed.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -9,12 +8,9 @@ use pvepipe_record::{Code, Failure};
 use serde::Deserialize;
 
 use crate::interrupt::Awaited;
-use crate::pace::ExpectedLength;
-use crate::shared::{Age, Memo, Permit, lock};
+use crate::polling::{ListedTask, Listing};
+use crate::shared::{Age, Permit};
 use crate::{Api, Backoff, Error, Method, Params, Result, pace, segment};
-
-/// One tool polls at most 100 times a second, however many tasks it waits for.
-const POLL_SPACING: Duration = Duration::from_millis(10);
 
 /// From this many tasks on a node, one listing is asked about them all. That costs each task one more call at its end.
 const MANY: usize = 2;
@@ -28,46 +24,6 @@ pub struct Outcome {
     /// The task only filed a request with the HA manager, which has yet to act on it.
     pub is_ha_request: bool,
     pub warnings: Vec<String>,
-}
-
-#[derive(Default)]
-pub(crate) struct Polling {
-    next: Mutex<Option<Instant>>,
-    listings: Memo<String, Listing>,
-    /// Of the heavy tasks that have succeeded, by kind.
-    quickest: Mutex<HashMap<String, Duration>>,
-}
-
-impl Polling {
-    fn expected_length(&self, kind: &str, is_heavy: bool) -> ExpectedLength {
-        match lock(&self.quickest).get(kind) {
-            Some(quickest) if is_heavy => ExpectedLength::AsLongAs(*quickest),
-            _ if is_heavy || kind == "download" => ExpectedLength::Heavy,
-            _ => ExpectedLength::Light,
-        }
-    }
-
-    fn note_duration(&self, kind: &str, took: Duration) {
-        lock(&self.quickest).entry(kind.into()).and_modify(|quickest| *quickest = took.min(*quickest)).or_insert(took);
-    }
-}
-
-/// A node's active tasks.
-struct Listing {
-    asked: Instant,
-    tasks: Vec<ListedTask>,
-}
-
-impl Listing {
-    fn has_running(&self, upid: &str) -> bool {
-        self.tasks.iter().any(|task| task.upid == upid && task.endtime.is_none())
-    }
-}
-
-#[derive(Deserialize)]
-struct ListedTask {
-    upid: String,
-    endtime: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -154,8 +110,8 @@ impl Api {
                     continue;
                 }
                 // Its result is due, so this poll goes ahead of the others, and they wait the longer.
-                Some(_) => _ = (permit.take(), self.book_poll()),
-                None => thread::sleep(self.book_poll()),
+                Some(_) => _ = (permit.take(), self.polling.book_poll()),
+                None => thread::sleep(self.polling.book_poll()),
             }
             asked = Instant::now();
             let status: TaskStatus = self.get(&format!("{}/status", task.path), &[])?;
@@ -220,18 +176,10 @@ impl Api {
             return None;
         }
         let list = || {
-            thread::sleep(self.book_poll());
+            thread::sleep(self.polling.book_poll());
             Ok(Listing { asked: Instant::now(), tasks: self.active_tasks(node)? })
         };
         self.polling.listings.get(node.into(), Age::Since(last_asked), list).ok()
-    }
-
-    /// Takes the next free moment for a poll, and gives the time until then.
-    fn book_poll(&self) -> Duration {
-        let (now, mut next) = (Instant::now(), lock(&self.polling.next));
-        let mine = next.map_or(now, |next| next.max(now));
-        *next = Some(mine + POLL_SPACING);
-        mine - now
     }
 
     /// The log only adds detail, so failing to read it must not hide the task's own result.
