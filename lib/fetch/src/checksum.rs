@@ -7,7 +7,8 @@ use pvepipe_record::url::without_secrets;
 use pvepipe_record::{Code, Failure, Image};
 
 use crate::digest::{Checksum, WHAT_IS_ACCEPTED, is_hex};
-use crate::{failed, http, sniff, sums, unreadable};
+use crate::failure::{failed, unreadable};
+use crate::{http, sniff, sums};
 
 const MAX_SUMS_BYTES: u64 = 4 << 20;
 

@@ -7,7 +7,8 @@ use pvepipe_record::{Code, Failure};
 use sha2::digest::Update;
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::{BUFFER_BYTES, unreadable};
+use crate::failure::unreadable;
+use crate::file::BUFFER_BYTES;
 
 pub(crate) const WHAT_IS_ACCEPTED: &str =
     "give a SHA-256 or SHA-512 digest, or the URL or path of a SUMS file that lists the image";

@@ -9,7 +9,7 @@ use pvepipe_record::Failure;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
-use crate::failed;
+use crate::failure::failed;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {

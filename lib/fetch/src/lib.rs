@@ -2,28 +2,31 @@
 
 mod checksum;
 mod digest;
+mod failure;
+mod file;
 mod http;
 mod progress;
 mod release;
 mod sniff;
+mod source;
 mod sums;
 mod unpack;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
-use std::path::PathBuf;
+use std::io::{BufReader, Read, Seek};
 
-use pvepipe_record::{Code, Failure, Image};
+use pvepipe_record::{Failure, Image};
 
 pub use checksum::{checksum, stated_checksum};
 pub use digest::{Algorithm, Checksum};
+use failure::{failed, unreadable};
+pub use file::scratch_file;
+use file::{BUFFER_BYTES, open};
 pub use progress::{Progress, progress};
-use pvepipe_record::url::without_secrets;
 pub use release::{sha256, verified};
 use sniff::Content;
 pub use sniff::Format;
-
-const BUFFER_BYTES: usize = 256 << 10;
+use source::{download, reading, shown_source};
 
 /// An image that is ready for use.
 #[derive(Debug)]
@@ -51,10 +54,6 @@ pub fn obtain(image: &Image, checksum: Option<&Checksum>) -> Result<LocalImage, 
 pub fn local_digest(image: &Image) -> Result<String, Failure> {
     let digest = open(image.source()).and_then(|file| digest::digest::<sha2::Sha256>(file).map_err(unreadable));
     digest.map_err(|failure| failure.context(shown_source(image)))
-}
-
-fn shown_source(image: &Image) -> String {
-    image.url.as_deref().map_or_else(|| image.source().to_owned(), without_secrets)
 }
 
 fn check_file(image: &Image) -> Result<(), Failure> {
@@ -96,59 +95,10 @@ fn format_once_unpacked(content: Content) -> Result<Format, Failure> {
     }
 }
 
-fn open(path: &str) -> Result<File, Failure> {
-    // Asked first, because opening a named pipe would wait for ever.
-    if !std::fs::metadata(path).map_err(unreadable)?.is_file() {
-        return Err(failed("it is not a regular file"));
-    }
-    File::open(path).map_err(unreadable)
-}
-
-fn download(url: &str, name: &str) -> Result<File, Failure> {
-    http::get(url, name, http::LIMITS, |body, length| {
-        let mut file = scratch_file()?;
-        match unpack::copy_sparsely(progress(body, name, "downloading", length), &mut file) {
-            Ok(()) => Ok(file),
-            Err(unpack::CopyError::Read(error)) => Err(error.into()),
-            Err(unpack::CopyError::Write(error)) => Err(unwritable(error).into()),
-        }
-    })
-}
-
 /// Tells what the file holds, and leaves it at offset 0.
 fn inspect(image: &Image, file: &mut File) -> Result<Content, Failure> {
     let mut head = Vec::new();
     file.rewind().and_then(|()| file.take(sniff::HEAD_BYTES).read_to_end(&mut head)).map_err(unreadable)?;
     file.rewind().map_err(unreadable)?;
     sniff::content(image, &head)
-}
-
-fn reading<'a>(mut file: &'a File, name: &str, doing: &str) -> Result<Progress<&'a File>, Failure> {
-    let size = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
-    Ok(progress(file, name, doing, Some(size)))
-}
-
-/// `/tmp` is often held in memory, which an image would not fit.
-fn scratch_folder() -> PathBuf {
-    let large = PathBuf::from("/var/tmp");
-    let chosen = std::env::var_os("TMPDIR").is_some_and(|folder| !folder.is_empty());
-    if chosen || !large.is_dir() { std::env::temp_dir() } else { large }
-}
-
-/// An unnamed temporary file, in a folder that is likely to have room for an image.
-pub fn scratch_file() -> Result<File, Failure> {
-    tempfile::tempfile_in(scratch_folder()).map_err(unwritable)
-}
-
-fn failed(message: impl Into<String>) -> Failure {
-    Failure::new(Code::ImageFailed, message)
-}
-
-fn unreadable(error: io::Error) -> Failure {
-    failed(format!("cannot read it: {error}"))
-}
-
-fn unwritable(error: io::Error) -> Failure {
-    failed(format!("cannot write a temporary file in {}: {error}", scratch_folder().display()))
-        .hint("set TMPDIR to a folder with room for the unpacked image")
 }

@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 
 use pvepipe_record::{Failure, Image};
 
-use crate::checksum::is_url;
-use crate::{checksum, digest, download, failed, open, shown_source, unreadable};
+use crate::checksum::{checksum, is_url};
+use crate::digest;
+use crate::failure::{failed, unreadable};
+use crate::file::open;
+use crate::source::{download, reading, shown_source};
 
 /// Gives the path of a file on this machine that has the checksum, which is read as an image's is. A download is kept
 /// in `cache` under its digest, and so is made once.
@@ -24,7 +27,7 @@ pub fn verified(source: &str, given_checksum: &str, cache: &Path) -> Result<Path
             return Ok(kept);
         }
         let downloaded = download(source, &file.source_name())?;
-        checksum.verify(crate::reading(&downloaded, &file.source_name(), "verifying")?)?;
+        checksum.verify(reading(&downloaded, &file.source_name(), "verifying")?)?;
         keep(downloaded, cache, &kept)
             .map_err(|error| failed(format!("cannot keep it in {}: {error}", cache.display())))?;
         Ok(kept)

@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Compression, Failure, Image, Purpose};
 
-use crate::failed;
+use crate::failure::failed;
 
 /// Reaches past an ISO's signature, which lies deepest.
 pub(crate) const HEAD_BYTES: u64 = 33 << 10;

@@ -3,7 +3,7 @@
 use pvepipe_record::Failure;
 
 use crate::digest::{Checksum, WHAT_IS_ACCEPTED};
-use crate::failed;
+use crate::failure::failed;
 
 struct Entry {
     /// With `/` between its folders. It is empty for a digest that stands alone.

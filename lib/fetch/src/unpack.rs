@@ -8,7 +8,8 @@ use pvepipe_record::{Compression, Failure};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
-use crate::{BUFFER_BYTES, failed, unwritable};
+use crate::failure::failed;
+use crate::file::{BUFFER_BYTES, unwritable};
 
 /// Twice what `xz -9` needs.
 const XZ_MEMORY_KIB: u32 = 130 << 10;
