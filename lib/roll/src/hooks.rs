@@ -1,16 +1,17 @@
 //! Runs the user's hooks for one record.
 
-use std::io::{self, Write};
-use std::process::{Child, Command, Stdio};
-use std::thread;
+use std::io;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use pvepipe_decide::model::RollKind;
 use pvepipe_filter::say;
 use pvepipe_proxmox::Backoff;
-use pvepipe_record::{Code, Failure, Record, names};
+use pvepipe_record::{Code, Failure, Record};
 
 use crate::service::Service;
+pub use crate::spawn::spawn;
 
 /// The other VMs were not touched, so they get only as long as a blip takes.
 const OTHERS_SECONDS: u32 = 30;
@@ -39,6 +40,27 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// Without `--service`, its steps do nothing.
+    pub fn service(&self, kind: RollKind, records: &[Record]) -> Service<'_> {
+        let peers = if self.service.is_some() { records.to_vec() } else { Vec::new() };
+        Service { command: self.service.as_deref(), kind, peers }
+    }
+
+    /// A forgotten variable must not turn a cluster's safeguards off.
+    pub fn require_service(&self, kind: RollKind, record: &Record) -> Result<(), Failure> {
+        let is_unguarded = record.status.k3s_mark.is_some() && self.service.is_none() && !kind.is_live();
+        if is_unguarded { Err(record.k3s_is_forgotten()) } else { Ok(()) }
+    }
+
+    /// Whether a VM can have its turn while this other one is down.
+    pub fn can_do_without(&self, other: &Record) -> bool {
+        self.service.is_some() && other.is_k3s_agent()
+    }
+
+    pub fn has_a_gate(&self) -> bool {
+        self.health.is_some() || self.service.is_some()
+    }
+
     /// What comes before the command. The user's hook runs only for a VM that may leave.
     pub fn drain(&self, record: &mut Record, service: &Service) -> Result<(), Failure> {
         if self.before.is_some() {
@@ -114,31 +136,4 @@ fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", script]).stdout(io::stderr());
     command
-}
-
-/// Starts a hook or a command, with the record on its stdin and in its environment.
-pub fn spawn(command: &mut Command, record: &Record) -> io::Result<Child> {
-    let address = record.address().map(|address| address.to_string()).unwrap_or_default();
-    let (host, port) =
-        record.ssh_endpoint.as_deref().and_then(|text| names::ssh_endpoint(text).ok()).unwrap_or((&address, 22));
-    let user = record.cloud_init.as_ref().and_then(|cloud_init| cloud_init.user.clone());
-    let variables = [
-        ("NAME", record.label()),
-        ("STACK", record.stack().into()),
-        ("NODE", record.status.node.clone().unwrap_or_default()),
-        ("VMID", record.status.vmid.unwrap_or_default().to_string()),
-        ("ADDRESS", address.clone()),
-        ("SSH_HOST", host.into()),
-        ("SSH_PORT", port.to_string()),
-        ("USER", user.unwrap_or_default()),
-        ("PRIMARY", u8::from(record.primary).to_string()),
-    ];
-    let mut child = command
-        .envs(variables.map(|(name, value)| (format!("PVEPIPE_{name}"), value)))
-        .stdin(Stdio::piped())
-        .spawn()?;
-    let (stdin, line) = (child.stdin.take(), format!("{}\n", serde_json::json!(record)));
-    // A hook need not read its input, so neither a full pipe nor a closed one may hold us up.
-    thread::Builder::new().spawn(move || stdin.map(|mut stdin| stdin.write_all(line.as_bytes())))?;
-    Ok(child)
 }

@@ -3,6 +3,7 @@
 pub mod choose;
 pub mod hooks;
 pub mod service;
+mod spawn;
 
 pub use pvepipe_decide::model::{Roll, RollKind, RollStep};
 

@@ -7,36 +7,13 @@ use pvepipe_decide::model::RollKind;
 use pvepipe_filter::input::Objects;
 use pvepipe_record::{Code, Failure, Record};
 
-use crate::hooks::{Hooks, spawn};
+use crate::spawn::spawn;
 
 pub struct Service<'a> {
-    command: Option<&'a str>,
-    kind: RollKind,
+    pub(crate) command: Option<&'a str>,
+    pub(crate) kind: RollKind,
     /// All the records of the roll, as the turn found them.
-    peers: Vec<Record>,
-}
-
-impl Hooks {
-    /// Without `--service`, its steps do nothing.
-    pub fn service(&self, kind: RollKind, records: &[Record]) -> Service<'_> {
-        let peers = if self.service.is_some() { records.to_vec() } else { Vec::new() };
-        Service { command: self.service.as_deref(), kind, peers }
-    }
-
-    /// A forgotten variable must not turn a cluster's safeguards off.
-    pub fn require_service(&self, kind: RollKind, record: &Record) -> Result<(), Failure> {
-        let is_unguarded = record.status.k3s_mark.is_some() && self.service.is_none() && !kind.is_live();
-        if is_unguarded { Err(record.k3s_is_forgotten()) } else { Ok(()) }
-    }
-
-    /// Whether a VM can have its turn while this other one is down.
-    pub fn can_do_without(&self, other: &Record) -> bool {
-        self.service.is_some() && other.is_k3s_agent()
-    }
-
-    pub fn has_a_gate(&self) -> bool {
-        self.health.is_some() || self.service.is_some()
-    }
+    pub(crate) peers: Vec<Record>,
 }
 
 impl Service<'_> {
