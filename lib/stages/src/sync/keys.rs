@@ -6,7 +6,8 @@ use pvepipe_decide::plan::{drift, own_mark};
 use pvepipe_proxmox::Result;
 use pvepipe_record::{Action, Failure, Note, Phase, Power, Record, Verb};
 
-use super::{identity, put_at_stake};
+use super::identity;
+use super::stakes::put_at_stake;
 use crate::execute::{Executor, RotateKeys};
 use crate::stage::Stage;
 

@@ -11,7 +11,7 @@ use pvepipe_proxmox::shared::Age;
 use pvepipe_record::{Action, Change, Code, Failure, Record};
 
 use super::identity::take_seed_out;
-use super::put_at_stake;
+use super::stakes::put_at_stake;
 use crate::execute::{Executor, Migrate};
 
 pub fn migrate(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {

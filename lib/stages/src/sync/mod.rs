@@ -3,18 +3,20 @@
 mod identity;
 mod keys;
 mod migration;
+mod stakes;
 
 use std::collections::BTreeSet;
 
 use pvepipe_cluster::status;
 use pvepipe_decide::model::{RollKind, Vm};
 use pvepipe_decide::plan::sync::{self, cards, moves, rename, take_off};
-use pvepipe_decide::plan::{Planner, disks, doubt, own_mark, snapshots};
+use pvepipe_decide::plan::{disks, doubt, own_mark, snapshots};
 use pvepipe_proxmox::shared::Age;
 use pvepipe_proxmox::{Complaint, Result};
 use pvepipe_record::{Action, Change, Effect, Item, Note, Phase, Power, Record, Verb};
 
 pub use self::keys::KeysStage;
+use self::stakes::{confirmed, put_at_stake};
 use crate::execute::{Executor, Forecast, JoinPool, MoveDisk};
 use crate::stage::Stage;
 use crate::stop::{SHUTDOWN_SECONDS, shut_down};
@@ -114,23 +116,6 @@ fn sync_parked(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<
     move_disks(executor, record, vm)?;
     executor.converge(record, vm, &moves::settle)?;
     take_off_items(executor, record, vm, true)
-}
-
-/// A dry run lists these changes as at stake. A confirmed run makes them only if its plan did.
-fn put_at_stake(record: &mut Record, vm: &Vm, changes: &[Change]) -> Result<()> {
-    let in_words = |Change { action, setting, before, after, .. }: &Change| {
-        // What goes is known by what it is, and what comes by what it will be. A migration renames volumes.
-        let value = after.as_ref().or(before.as_ref().filter(|_| setting == "tags"));
-        format!("the step to {action} {setting} {} of VM {}", value.map_or("", String::as_str), vm.vmid)
-    };
-    let stakes = changes.iter().filter(|change| change.setting != "mark").map(in_words);
-    Ok(record.status.put_at_stake(stakes.collect())?)
-}
-
-/// Converges, and holds each step against the plan that was confirmed.
-fn confirmed(executor: &Executor, record: &mut Record, vm: &mut Vm, planner: Planner) -> Result<()> {
-    put_at_stake(record, vm, &planner(record, vm)?.changes)?;
-    executor.converge(record, vm, planner)
 }
 
 fn stop_if_asked(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
