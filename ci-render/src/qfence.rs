@@ -2,14 +2,15 @@
 
 mod assumptions;
 mod env_file;
+mod refusal;
 #[cfg(test)]
 mod tests;
 
 use pvepipe_record::text::without_bom_and_cr;
-use pvepipe_record::{Code, Failure, Qfence, Voter};
+use pvepipe_record::{Failure, Qfence, Voter};
 
 use crate::part::{GuestFile, Part, SCRIPTS};
-use assumptions::Assumptions;
+use assumptions::{Assumptions, voter_name};
 
 const GO_MIRROR: &str = "https://go.dev/dl";
 const NODE_MIRROR: &str = "https://nodejs.org/dist";
@@ -45,17 +46,6 @@ pub fn first_boot(qfence: &Qfence) -> Result<Part, Failure> {
 
 fn file(name: &str, mode: u32, content: &str) -> GuestFile {
     GuestFile { path: format!("{SCRIPTS}/qfence/{name}"), mode, content: content.into() }
-}
-
-fn invalid(field: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::InvalidRecord, format!("cloud_init.qfence.{field}: {cause}"))
-}
-
-fn voter_name(voter: Voter) -> &'static str {
-    match voter {
-        Voter::Site => "site",
-        Voter::Witness => "witness",
-    }
 }
 
 /// Shell assignments: the only way in which a user's text reaches the scripts.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pvepipe_record::{Failure, Voter, names, suggestion};
 
-use super::{invalid, voter_name};
+use super::refusal::invalid;
 
 const ASSUMED: &str = include_str!("../../guest/qfence/assumptions.conf");
 
@@ -18,6 +18,13 @@ const SITE_FACTS: [(&str, &str); 4] = [
 
 /// By name, without the `site_` or `witness_` in front.
 pub struct Assumptions<'a>(BTreeMap<&'a str, &'a str>);
+
+pub fn voter_name(voter: Voter) -> &'static str {
+    match voter {
+        Voter::Site => "site",
+        Voter::Witness => "witness",
+    }
+}
 
 pub fn defaults() -> impl Iterator<Item = (&'static str, &'static str)> {
     ASSUMED.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='))

@@ -3,7 +3,7 @@
 use pvepipe_record::{Failure, Qfence};
 
 use super::assumptions::Assumptions;
-use super::invalid;
+use super::refusal::invalid;
 
 pub fn render(qfence: &Qfence, assumptions: &Assumptions) -> Result<String, Failure> {
     let bind = qfence.bind.clone().or_else(|| qfence.address().map(|address| address.to_string()));
