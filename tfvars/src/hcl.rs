@@ -1,7 +1,7 @@
 //! Variables in HCL: literal values and arithmetic, and in a module block its file's `locals`. Any other expression is refused.
 
 use hcl_edit::Span;
-use hcl_edit::expr::{BinaryOp, BinaryOperator, Expression, ObjectKey, UnaryOperator};
+use hcl_edit::expr::{BinaryOp, BinaryOperator, Expression, ObjectKey, Traversal, UnaryOperator};
 use hcl_edit::parser;
 use hcl_edit::structure::{Body, Structure};
 use hcl_edit::template::{Element, HeredocTemplate, Strip, Template};
@@ -10,7 +10,6 @@ use serde_json::{Map, Value};
 use crate::convert::{number, to_number, to_text};
 use crate::entry::Entry;
 use crate::heredoc::{shield, unshield};
-use crate::locals::Locals;
 use crate::text::{Flaw, line_at};
 
 /// The parser's time grows with the square of a map's size.
@@ -95,10 +94,16 @@ const STRAY_BLOCK: &str =
 const OPEN_STRING: &str = "a string runs past the end of its line: close its quotes, or use a heredoc (<<EOT)";
 const EMPTY_HEREDOC: &str = "a heredoc is empty: write \"\" instead";
 
+/// What an expression may refer to.
+pub trait Scope {
+    /// The value of `local.NAME`, or of a part of it.
+    fn follow(&self, reference: &Traversal) -> Result<Value, String>;
+}
+
 pub struct Evaluator<'a> {
     pub text: &'a str,
     /// Only a module's file has any.
-    pub locals: Option<&'a Locals<'a>>,
+    pub locals: Option<&'a dyn Scope>,
 }
 
 impl Evaluator<'_> {

@@ -9,7 +9,7 @@ use hcl_edit::{Decorated, Span};
 use serde_json::Value;
 
 use crate::convert::to_text;
-use crate::hcl::Evaluator;
+use crate::hcl::{Evaluator, Scope};
 use crate::text::{Flaw, LineIndex};
 
 /// How many locals may lead one to the next.
@@ -41,21 +41,6 @@ impl<'a> Locals<'a> {
 
     pub fn evaluate(&self, expression: &Expression) -> Result<Value, String> {
         Evaluator { text: self.text, locals: Some(self) }.value(expression)
-    }
-
-    /// The value of `local.NAME`, or of a part of it.
-    pub fn follow(&self, reference: &Traversal) -> Result<Value, String> {
-        let remedy = "write the value out, or give it in a later -var or -var-file";
-        match split(reference) {
-            Some(("local", name, steps)) => {
-                steps.iter().try_fold(self.get(name)?, |value, step| self.part(name, &value, step))
-            }
-            Some((root @ ("var" | "module" | "data"), name, _)) => {
-                Err(format!("refers to {root}.{name}, and only locals are worked out: {remedy}"))
-            }
-            // This may be a secret that lacks its quotes, so it is not repeated.
-            _ => Err(format!("refers to something that is no local: put text in double quotes, {remedy}")),
-        }
     }
 
     fn get(&self, name: &str) -> Result<Value, String> {
@@ -99,6 +84,22 @@ impl<'a> Locals<'a> {
             _ => value.get(key),
         });
         part.cloned().ok_or_else(|| format!("asks local.{name} for a key or an index that it does not have"))
+    }
+}
+
+impl Scope for Locals<'_> {
+    fn follow(&self, reference: &Traversal) -> Result<Value, String> {
+        let remedy = "write the value out, or give it in a later -var or -var-file";
+        match split(reference) {
+            Some(("local", name, steps)) => {
+                steps.iter().try_fold(self.get(name)?, |value, step| self.part(name, &value, step))
+            }
+            Some((root @ ("var" | "module" | "data"), name, _)) => {
+                Err(format!("refers to {root}.{name}, and only locals are worked out: {remedy}"))
+            }
+            // This may be a secret that lacks its quotes, so it is not repeated.
+            _ => Err(format!("refers to something that is no local: put text in double quotes, {remedy}")),
+        }
     }
 }
 
