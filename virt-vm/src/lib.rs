@@ -7,6 +7,7 @@ mod looks;
 mod mark;
 mod names;
 mod perform;
+mod placement;
 mod plan;
 mod roll;
 mod verbs;
@@ -16,15 +17,15 @@ mod xml;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand};
 use pvepipe_filter::cli::{self, Common};
 use pvepipe_filter::{EXIT_USAGE, Filter, say};
 use pvepipe_record::targets;
 use pvepipe_roll::RollKind;
 
+use crate::placement::Network;
+use crate::verbs::Write;
 use crate::virsh::Virsh;
-
-const DEFAULT_FOLDER: &str = "/var/lib/libvirt/images";
 
 const EXAMPLE: &str = r#"Example:
   echo '{"name": "web1", "image": {"path": "debian.qcow2"}, "disks": [{"from_image": true, "size_gib": 20}],
@@ -68,60 +69,6 @@ enum Verb {
     Restart(roll::Options),
     /// Give the outdated domains a new root disk in the same way; erases the old one, and never asks
     Replace(roll::Options),
-}
-
-#[derive(Subcommand)]
-enum Write {
-    /// Make sure that the domain exists, with its network, base image, disks and seed
-    Ensure(Placement),
-    /// Start the domain
-    Start {
-        /// Leave a domain that has booted before as it is
-        #[arg(long)]
-        first_boot_only: bool,
-    },
-    /// Note in the mark the cluster that `pve-k3s found` has reported
-    MarkK3s,
-    /// Remove the domain and its disks, and what only it still needed; never asks
-    Destroy,
-}
-
-/// What libvirt needs to know and a record does not say.
-#[derive(Args, Clone)]
-struct Placement {
-    #[command(flatten)]
-    network: Network,
-    /// Where a new stack's folder, pvepipe-STACK, is made
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_FOLDER, value_parser = absolute_path)]
-    folder: String,
-    /// How a new domain runs
-    #[arg(long, value_enum, default_value = "auto")]
-    accelerator: Accelerator,
-}
-
-#[derive(Args, Clone)]
-struct Network {
-    /// The NAT network for cards without a `bridge` [default: the stack's name]
-    #[arg(long = "network", value_name = "NAME", value_parser = network_name)]
-    name: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Accelerator {
-    /// KVM where libvirt offers it and this machine's CPU has VT-x or AMD-V, else plain emulation
-    Auto,
-    Kvm,
-    /// Plain emulation
-    Tcg,
-}
-
-fn network_name(name: &str) -> Result<String, &'static str> {
-    pvepipe_record::names::identifier(name).map(|()| name.into())
-}
-
-fn absolute_path(path: &str) -> Result<String, &'static str> {
-    let usable = path.starts_with('/') && !path.contains(char::is_control);
-    usable.then(|| path.trim_end_matches('/').into()).ok_or("must be an absolute path")
 }
 
 pub fn main() -> ExitCode {

@@ -14,6 +14,7 @@ use crate::host::Host;
 use crate::mark::Mark;
 use crate::names;
 use crate::perform::Performer;
+use crate::placement::Network;
 use crate::plan::{self, Plan, roll};
 use crate::verbs::{fail, report, take_turn};
 use crate::virsh::Virsh;
@@ -30,7 +31,7 @@ pub struct Options {
     #[command(flatten)]
     hooks: Hooks,
     #[command(flatten)]
-    network: crate::Network,
+    network: Network,
 }
 
 fn blame<T>(index: usize, result: Result<T, Failure>) -> Blamed<T> {

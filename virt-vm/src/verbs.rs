@@ -3,17 +3,35 @@
 use std::fs::{File, TryLockError};
 use std::time::Duration;
 
+use clap::Subcommand;
 use pvepipe_filter::say;
 use pvepipe_record::{Action, Code, Failure, Power, Record, RecordError};
 
 use crate::host::Host;
+use crate::names;
 use crate::perform::Performer;
+use crate::placement::{Accelerator, DEFAULT_FOLDER, Placement};
 use crate::plan::{self, Job, Plan, roll};
 use crate::virsh::Virsh;
 use crate::wanted::Wanted;
-use crate::{Accelerator, Placement, Write, names};
 
 const TURN_MINUTES: u32 = 30;
+
+#[derive(Subcommand)]
+pub enum Write {
+    /// Make sure that the domain exists, with its network, base image, disks and seed
+    Ensure(Placement),
+    /// Start the domain
+    Start {
+        /// Leave a domain that has booted before as it is
+        #[arg(long)]
+        first_boot_only: bool,
+    },
+    /// Note in the mark the cluster that `pve-k3s found` has reported
+    MarkK3s,
+    /// Remove the domain and its disks, and what only it still needed; never asks
+    Destroy,
+}
 
 struct Run<'a> {
     virsh: &'a Virsh,
@@ -129,7 +147,7 @@ impl Run<'_> {
         let stacks = records.iter().map(|record| record.stack());
         let stacks = stacks.filter(|stack| host.pool(stack).is_some() || host.domains_of(stack).next().is_some());
         let openings: Vec<_> =
-            stacks.map(|stack| plan::open_pool(&host, stack, crate::DEFAULT_FOLDER)).collect::<Result<_, _>>()?;
+            stacks.map(|stack| plan::open_pool(&host, stack, DEFAULT_FOLDER)).collect::<Result<_, _>>()?;
         let openings: Vec<_> = openings.into_iter().filter_map(|(_, opening)| opening).collect();
         if !openings.is_empty() && !self.dry_run {
             self.perform(&mut Record::default(), &openings)?;

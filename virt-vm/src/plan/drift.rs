@@ -129,3 +129,9 @@ pub fn disk(plan: &mut Plan, pool: &Pool, domain: &Domain, mark: &Mark, slot: Sl
         plan.add(Change::set(slot, Some(&has), asked), [grow]);
     }
 }
+
+pub fn unfinished_roll(mark: &Mark) -> Option<Note> {
+    let kind = mark.roll?.kind;
+    let note = Note::new("vm", format!("its {kind} has not finished")).hint(format!("run {kind} again"));
+    Some(note.verb(kind.verb()).code(Note::UNFINISHED_ROLL))
+}

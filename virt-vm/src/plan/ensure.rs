@@ -2,7 +2,7 @@
 
 use pvepipe_record::{Action, Change, Code, Disk, Effect, Failure, Note, Phase, Slot, Verb};
 
-use super::{GIB, Plan, Step, delete_if_present, drift, roll, shared, virsh, virsh_with, write_mark};
+use super::{GIB, Plan, Step, delete_if_present, drift, shared, virsh, virsh_with, write_mark};
 use crate::host::{Card, Domain, Host, Link, Pool};
 use crate::mark::Mark;
 use crate::wanted::Wanted;
@@ -48,7 +48,7 @@ pub fn ensure(host: &Host, pool: &Pool, wanted: &Wanted, uuid: &str, kvm: bool) 
         drift::settings(&mut plan, wanted, domain, &mark);
     }
     drift::autostart(&mut plan, wanted, domain, &mark);
-    plan.notes.extend(roll::unfinished(&mark));
+    plan.notes.extend(drift::unfinished_roll(&mark));
     Ok(Plan { mark: Some(mark), ..plan })
 }
 

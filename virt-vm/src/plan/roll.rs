@@ -1,9 +1,9 @@
 //! Why a domain is due for a roll, what would halt that half-way, and how it is taken down.
 
-use pvepipe_record::{Action, Change, Code, Failure, Note, Phase, Slot};
+use pvepipe_record::{Action, Change, Code, Failure, Phase, Slot};
 use pvepipe_roll::{Roll, RollKind, RollStep};
 
-use super::{Plan, Step, delete_if_present, ensure, shared, write_mark};
+use super::{Plan, Step, delete_if_present, drift, ensure, shared, write_mark};
 use crate::host::{Domain, Hardware, Host, Pool, not_ours};
 use crate::mark::{Mark, Owner};
 use crate::names;
@@ -33,16 +33,10 @@ fn pending(live: &Hardware, config: &Hardware) -> Vec<&'static str> {
     settings.into_iter().filter_map(|(setting, differs)| differs.then_some(setting)).collect()
 }
 
-pub fn unfinished(mark: &Mark) -> Option<Note> {
-    let kind = mark.roll?.kind;
-    let note = Note::new("vm", format!("its {kind} has not finished")).hint(format!("run {kind} again"));
-    Some(note.verb(kind.verb()).code(Note::UNFINISHED_ROLL))
-}
-
 /// The plan for a domain whose files a `replace` may have taken away. Only that roll may touch it.
 pub fn left_alone(host: &Host, stack: &str, name: &str) -> Option<Plan> {
     let (domain, mark) = host.domain(stack, name).ok().flatten().filter(|(_, mark)| is_being_rebuilt(mark))?;
-    let (notes, running) = (Vec::from_iter(unfinished(mark)), domain.live.is_some());
+    let (notes, running) = (Vec::from_iter(drift::unfinished_roll(mark)), domain.live.is_some());
     Some(Plan { notes, running, mark: Some(mark.clone()), ..Plan::default() })
 }
 

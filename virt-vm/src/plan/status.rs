@@ -8,6 +8,7 @@ use pvepipe_roll::RollKind;
 use super::{Plan, ensure, roll, shared};
 use crate::host::{Domain, Host};
 use crate::mark::Mark;
+use crate::placement::DEFAULT_FOLDER;
 use crate::wanted::Wanted;
 
 /// The plan has no jobs.
@@ -18,7 +19,7 @@ pub fn status(host: &Host, wanted: &Wanted) -> Result<Plan, Failure> {
     if let Some(plan) = roll::left_alone(host, &wanted.stack, &wanted.name) {
         return Ok(plan);
     }
-    let (pool, opening) = shared::open_pool(host, &wanted.stack, crate::DEFAULT_FOLDER)?;
+    let (pool, opening) = shared::open_pool(host, &wanted.stack, DEFAULT_FOLDER)?;
     let Plan { jobs, mut notes, running, .. } = ensure(host, &pool, wanted, &mark.uuid, true)?;
     let changes = opening.into_iter().chain(jobs).filter_map(|job| job.change);
     notes.extend(changes.map(|change| Note::of_change(change, Verb::Apply)));
