@@ -12,6 +12,9 @@ use serde_json::{Map, Value};
 
 pub const MAX_BYTES: usize = 32 << 20;
 
+pub const EXAMPLE: &str = r#"Example:
+  echo '{"name": "web1", "node": "pve1", "template": 9000}' | pve-clone --dry-run | pve-report plan"#;
+
 pub type Object = Map<String, Value>;
 
 pub struct Item {
@@ -83,7 +86,7 @@ impl Batch {
 /// A file, or stdin for `-`, with its name for messages.
 pub fn open(file: &str) -> anyhow::Result<(&str, Box<dyn Read>)> {
     Ok(match file {
-        "-" if io::stdin().is_terminal() => bail!("expected records on stdin\n{}", crate::EXAMPLE),
+        "-" if io::stdin().is_terminal() => bail!("expected records on stdin\n{EXAMPLE}"),
         "-" => ("stdin", Box::new(io::stdin())),
         _ => (file, Box::new(File::open(file).map_err(|error| anyhow!("{file}: {error}"))?)),
     })

@@ -21,7 +21,7 @@ use pvepipe_filter::cli::{self, Verbosity};
 use pvepipe_filter::{EXIT_FAILED, EXIT_USAGE, say};
 use pvepipe_record::Record;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, EXAMPLE};
 use crate::style::Style;
 use crate::tally::{Due, Tally};
 
@@ -81,9 +81,6 @@ struct Pipeline {
     #[arg(long)]
     json: bool,
 }
-
-const EXAMPLE: &str = r#"Example:
-  echo '{"name": "web1", "node": "pve1", "template": 9000}' | pve-clone --dry-run | pve-report plan"#;
 
 fn main() -> ExitCode {
     let cli: Cli = cli::parse();
