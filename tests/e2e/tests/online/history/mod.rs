@@ -10,6 +10,7 @@ mod world;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use rules::Verdict;
 use steps::Step;
 use world::World;
 
@@ -22,12 +23,22 @@ struct Breach {
     what: String,
 }
 
+fn take(world: &mut World, step: &Step) -> Verdict {
+    match step {
+        Step::Edit(id, edit) => world.edit(*id, *edit),
+        Step::ByHand(id, handiwork) => world.work_by_hand(*id, *handiwork),
+        Step::Command(command) => world.run(command)?,
+        Step::Settle(id) => settling::settle(world, *id)?,
+    }
+    Ok(())
+}
+
 /// Gives the exit statuses of the commands, and how often `status` found no difference, to show that the histories do
 /// more than get refused.
 fn play(history: &[Step]) -> Result<(Vec<Option<i32>>, usize), Breach> {
     let mut world = World::new();
     for (index, step) in history.iter().enumerate() {
-        world.take(step).map_err(|(rule, what)| Breach { length: index + 1, rule, what })?;
+        take(&mut world, step).map_err(|(rule, what)| Breach { length: index + 1, rule, what })?;
     }
     Ok((world.statuses, world.times_settled))
 }

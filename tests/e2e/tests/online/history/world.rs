@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pve_sim::{Content, Fault, Snapshot};
+use pve_sim::{Content, Fault};
 use pvepipe_e2e::{Ending, Lab, Run};
 use serde_json::{Value, json};
 
 use super::by_hand::{Hands, STRANGER};
-use super::model::{IDS, Id, Wanted};
+use super::model::{Edit, IDS, Id, Wanted};
 use super::rules::{Evidence, Verdict, find, texts_detached, texts_on_two_volumes};
-use super::settling;
-use super::steps::{Command, Mishap, Step, Verb};
+use super::steps::{Command, Handiwork, Mishap, Verb};
 use crate::fixtures::{add_template, token_for_every_verb, with};
 
 pub struct World {
@@ -48,18 +47,15 @@ impl World {
         }
     }
 
-    pub fn take(&mut self, step: &Step) -> Verdict {
-        let before = self.lab.snapshot();
-        match step {
-            Step::Edit(id, edit) => self.wanted.get_mut(id).unwrap().edit(*edit),
-            Step::ByHand(id, handiwork) => {
-                find(&before, *id).and_then(|vmid| Hands { lab: &self.lab, before: &before, vmid }.work(*handiwork));
-            }
-            Step::Command(command) => self.run(command, &before)?,
-            Step::Settle(id) => settling::settle(self, *id)?,
-        }
+    pub fn edit(&mut self, id: Id, edit: Edit) {
+        self.wanted.get_mut(&id).unwrap().edit(edit);
         self.fill_volumes();
-        Ok(())
+    }
+
+    pub fn work_by_hand(&mut self, id: Id, handiwork: Handiwork) {
+        let before = self.lab.snapshot();
+        find(&before, id).and_then(|vmid| Hands { lab: &self.lab, before: &before, vmid }.work(handiwork));
+        self.fill_volumes();
     }
 
     /// A guest that runs writes to its disks. Each gets a text of its own, with the slot that it is in.
@@ -78,7 +74,8 @@ impl World {
         }
     }
 
-    fn run(&mut self, command: &Command, before: &Snapshot) -> Verdict {
+    pub fn run(&mut self, command: &Command) -> Verdict {
+        let before = &self.lab.snapshot();
         self.write_files(command.about, command.mishap);
         let line = self.line(command);
         self.lab.take_writes();
@@ -110,7 +107,9 @@ impl World {
             events,
             ending: &ending,
         };
-        evidence.judge().map_err(|(rule, what)| (rule, format!("{what}\n$ {line}\n{}", ending.run.stderr)))
+        evidence.judge().map_err(|(rule, what)| (rule, format!("{what}\n$ {line}\n{}", ending.run.stderr)))?;
+        self.fill_volumes();
+        Ok(())
     }
 
     /// Runs `status` on this VM's stack.
