@@ -92,7 +92,8 @@ fn sync_neither_moves_nor_starts_a_vm_on_a_node_with_too_few_cpus() {
 #[test]
 fn a_rollback_to_more_cores_than_the_node_has_is_refused_unless_the_vm_is_to_stay_off() {
     let lab = lab();
-    let shared = |node: &str, cores: u32| web(json!({"node": node, "cores": cores, "clone": {"storage": "nfs"}}));
+    let disks = json!([{"from_image": true, "storage": "nfs", "format": "qcow2"}]);
+    let shared = |node: &str, cores: u32| with(sized(node, cores), json!({"disks": disks}));
     lab.apply(&shared("pve1", 16)).ok();
     run(&lab, "snapshot large", &shared("pve1", 16)).ok();
     for verb in ["apply", "restart -health true", "sync"] {
