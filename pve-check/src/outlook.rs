@@ -46,9 +46,7 @@ pub fn judge(
     }
     let gets_more_cpus = before.is_some_and(|vm| vm.config.cpus() < built.config.cpus());
     // A VM that is to move is judged by its new node, when `sync` takes it there.
-    if is_first_boot
-        || (gets_more_cpus && (record.allows_node(&built.node) || cluster.is_placed_by_ha(record, built)?))
-    {
+    if is_first_boot || (gets_more_cpus && cluster.stays_on_its_node(record, built)?) {
         findings.untried_cpus = built.config.cpus();
         findings.keeps_running = built.is_running() && record.is_to_run();
     }

@@ -48,6 +48,11 @@ impl Cluster {
         Ok(record.ha != Some(false) && self.is_in_ha(vm)?)
     }
 
+    /// Whether `sync` leaves the VM where it is.
+    pub fn stays_on_its_node(&self, record: &Record, vm: &Vm) -> Result<bool> {
+        Ok(record.allows_node(&vm.node) || self.is_placed_by_ha(record, vm)?)
+    }
+
     pub fn ha_resources(&self, age: Age) -> Result<Arc<Vec<Resource>>> {
         self.ha_resources.get((), age, || {
             let rows: Vec<ResourceRow> = match self.api.get("/cluster/ha/resources", &[]) {

@@ -16,7 +16,7 @@ use crate::execute::{Executor, Migrate};
 
 pub fn migrate(executor: &Executor, record: &mut Record, vm: &mut Vm) -> Result<()> {
     let cluster = executor.cluster;
-    if record.allows_node(&vm.node) || cluster.is_placed_by_ha(record, vm)? {
+    if cluster.stays_on_its_node(record, vm)? {
         return Ok(());
     }
     let target = record.node()?.to_owned();
